@@ -1,0 +1,1 @@
+"""The on-vehicle agent and its Python API."""

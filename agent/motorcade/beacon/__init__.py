@@ -1,0 +1,1 @@
+"""When to send a beacon, and what the beacons of others say."""

@@ -1,0 +1,16 @@
+"""The `motorcade` command."""
+
+import sys
+
+from motorcade.commandline import dispatch
+
+COMMANDS = {
+    "run": "Run the agent.",
+    "status": "Show what a running agent knows.",
+    "submit": "Run a task through a running agent.",
+    "read": "Show what the agent's decoders make of a device or a log.",
+}
+
+
+def main() -> int:
+    return dispatch("motorcade", "motorcade.commands", COMMANDS, sys.argv[1:])

@@ -1,0 +1,1 @@
+"""Sealed, reliable messages between two vehicles."""

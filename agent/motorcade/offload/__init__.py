@@ -1,0 +1,1 @@
+"""The task protocol: choosing a server, and serving neighbours."""

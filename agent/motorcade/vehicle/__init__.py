@@ -1,0 +1,1 @@
+"""GNSS and CAN decoding, and the fused state of the vehicle."""

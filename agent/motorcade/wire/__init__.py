@@ -1,0 +1,1 @@
+"""What crosses the link: frames, messages, identities, signing and sealing."""

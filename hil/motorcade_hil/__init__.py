@@ -1,0 +1,1 @@
+"""The harness: replays trajectories and emulates the radio around real agents."""

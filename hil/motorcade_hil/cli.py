@@ -1,0 +1,15 @@
+"""The `motorcade-hil` command."""
+
+import sys
+
+from motorcade.commandline import dispatch
+
+COMMANDS = {
+    "demo": "Run a small fleet of real agents on generated traffic.",
+    "run": "Run a scenario and write a run directory.",
+    "inspect": "Say what a trace holds, and what cleaning would drop.",
+}
+
+
+def main() -> int:
+    return dispatch("motorcade-hil", "motorcade_hil.commands", COMMANDS, sys.argv[1:])

@@ -1,0 +1,1 @@
+"""The subcommands of `motorcade-hil`, one a module."""

@@ -1,0 +1,46 @@
+"""What the tests need from the machine. Each fixture skips, naming what is missing."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI provides everything, so there a skip is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("MOTORCADE_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped where nothing may be: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("needs the third-party data in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def program():
+    """`program("gpsd")` gives its path."""
+
+    def find(name):
+        path = shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:/usr/local/sbin")
+        return path or pytest.skip(f"needs {name}")
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def mosquitto(program):
+    return program("mosquitto")
