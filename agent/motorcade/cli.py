@@ -9,6 +9,7 @@ COMMANDS = {
     "status": "Show what a running agent knows.",
     "submit": "Run a task through a running agent.",
     "read": "Show what the agent's decoders make of a device or a log.",
+    "keygen": "Make this unit's private keys, and a request to enrol it.",
 }
 
 

@@ -1,0 +1,209 @@
+"""The socket to the broker: opened without blocking the event loop, and tuned for low delay."""
+
+import asyncio
+import os
+import socket
+import ssl
+from collections.abc import Callable
+from pathlib import Path
+
+from motorcade.errors import InputError
+from motorcade.runtime import identity_files
+from motorcade.runtime.broker_settings import MAX_PACKET_BYTES, BrokerSettings, Endpoint
+
+# The kernel repeats a SYN after 1 s and then not until 3 s; a new attempt is sooner.
+CONNECT_TIMEOUT_S = 2.0
+READ_BYTES = 64 << 10
+
+_OPTIONS = (
+    (socket.IPPROTO_TCP, "TCP_NODELAY", 1),
+    # Unlike a small send buffer, this bounds what waits without slowing a long, fast link.
+    (socket.IPPROTO_TCP, "TCP_NOTSENT_LOWAT", 16 << 10),
+    # Milliseconds for which sent bytes may go unacknowledged before the link counts as dead.
+    (socket.IPPROTO_TCP, "TCP_USER_TIMEOUT", 4000),
+    # This buffer is the only incoming queue.
+    (socket.SOL_SOCKET, "SO_RCVBUF", 256 << 10),
+)
+_NOT_YET = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+
+
+def tls_context(settings: BrokerSettings, identity_directory: Path | None) -> ssl.SSLContext:
+    """Trust the fleet's authority alone, and show the vehicle's certificate."""
+
+    def locate(key: str, named: Path | None, default: str) -> Path:
+        path = named or (identity_directory and identity_directory / default)
+        if path is None:
+            raise InputError(f"{settings.endpoint}: needs an identity directory or broker.{key}")
+        try:
+            path.open("rb").close()
+        except OSError as error:
+            raise InputError(
+                f"{path}: {error.strerror}; {settings.endpoint} needs it. Copy in all that "
+                f"`motorcade-broker enroll` wrote, or set broker.{key}"
+            ) from None
+        return path
+
+    authority = locate("ca_file", settings.ca_file, identity_files.TLS_AUTHORITY)
+    own = locate("certificate_file", settings.certificate_file, identity_files.TLS_CERTIFICATE)
+    key = locate("key_file", settings.key_file, identity_files.TLS_KEY)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        context.load_verify_locations(authority)
+    except ssl.SSLError:
+        raise InputError(f"{authority}: not a PEM certificate") from None
+    try:
+        context.load_cert_chain(own, key, password="")  # never a prompt
+    except ssl.SSLError:
+        raise InputError(f"{own}: not a PEM certificate for the unencrypted key {key}") from None
+    return context
+
+
+async def dial(endpoint: Endpoint, context: ssl.SSLContext | None) -> socket.socket:
+    """A connected, non-blocking socket to the first of the host's addresses that answers."""
+    host, port, kind = endpoint.host, endpoint.port, socket.SOCK_STREAM
+    try:  # an address needs no resolver, and so no thread
+        found = socket.getaddrinfo(host, port, type=kind, flags=socket.AI_NUMERICHOST)
+    except socket.gaierror:
+        found = await asyncio.get_running_loop().getaddrinfo(host, port, type=kind)
+    while True:
+        family, _, _, _, address = found.pop(0)
+        try:
+            link = await _connect(family, address)
+        except OSError:
+            if not found:
+                raise
+        else:
+            return await _secure(link, context, host) if context else link
+
+
+async def _connect(family: int, address: tuple[object, ...]) -> socket.socket:
+    link = socket.socket(family)
+    try:
+        link.setblocking(False)
+        for level, name, value in _OPTIONS:
+            if hasattr(socket, name):  # a laptop that runs the harness may not be Linux
+                link.setsockopt(level, getattr(socket, name), value)
+        if error := link.connect_ex(address):
+            await _ready(link, writing=True, timeout_s=CONNECT_TIMEOUT_S)
+            if error := link.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+                raise OSError(error, os.strerror(error))
+    except BaseException:
+        link.close()
+        raise
+    return link
+
+
+async def _secure(plain: socket.socket, context: ssl.SSLContext, host: str) -> ssl.SSLSocket:
+    link = context.wrap_socket(plain, server_hostname=host, do_handshake_on_connect=False)
+    try:
+        while True:
+            try:
+                link.do_handshake()
+            except _NOT_YET as wish:
+                await _ready(link, writing=isinstance(wish, ssl.SSLWantWriteError), timeout_s=5)
+            else:
+                return link
+    except BaseException:
+        link.close()
+        raise
+
+
+async def _ready(link: socket.socket, *, writing: bool, timeout_s: float) -> None:
+    # Not `wait_for`, which before Python 3.12 can swallow a cancellation.
+    loop = asyncio.get_running_loop()
+    ready = loop.create_future()
+    (loop.add_writer if writing else loop.add_reader)(link, ready.cancel)
+    try:
+        await asyncio.wait([ready], timeout=timeout_s)
+    finally:
+        (loop.remove_writer if writing else loop.remove_reader)(link)
+    if not ready.done():
+        raise TimeoutError
+
+
+class BufferedSocket:
+    """What paho takes for its socket.
+
+    paho reads a packet in three or four calls, and forgets why a call failed. Here one system
+    call serves a whole burst, writes never block or raise, and failures keep their cause.
+    """
+
+    def __init__(
+        self,
+        link: socket.socket,
+        on_drained: Callable[[], None],
+        on_failure: Callable[[Exception], None],
+    ) -> None:
+        self._link = link
+        self._on_drained = on_drained
+        self._on_failure = on_failure
+        self._loop = asyncio.get_running_loop()
+        self._received = b""
+        self._position = 0
+        self._may_read = True
+        self.unsent = bytearray()
+        self.fileno = link.fileno
+        self.setblocking = link.setblocking
+
+    def recv(self, size: int) -> bytes:
+        if size > MAX_PACKET_BYTES:
+            self._on_failure(OSError(f"the broker sent a packet of over {MAX_PACKET_BYTES} bytes"))
+            return b""
+        if self._position >= len(self._received):
+            self._received, self._position = self._read(size), 0
+        start = self._position
+        self._position = end = start + size
+        return self._received[start:end]
+
+    def pending(self) -> int:
+        """The client asks after each packet, and goes back to the event loop at 0."""
+        left = len(self._received) - self._position
+        if left > 0:
+            return left
+        self._may_read = True
+        return 0
+
+    def _read(self, size: int) -> bytes:
+        if not self._may_read:  # one read a turn, so that a flood cannot starve the timers
+            raise BlockingIOError
+        self._may_read = False
+        try:
+            data = self._link.recv(max(size, READ_BYTES))
+        except _NOT_YET:
+            raise BlockingIOError from None
+        except OSError as error:
+            self._on_failure(error)
+            return b""
+        if not data:
+            self._on_failure(ConnectionResetError())
+        return data
+
+    def send(self, data: bytes | bytearray) -> int:
+        if self.unsent:
+            self.unsent += data
+        elif (sent := self._write(data)) < len(data):
+            self.unsent += memoryview(data)[sent:]
+            self._loop.add_writer(self._link, self._resume)
+        return len(data)
+
+    def _resume(self) -> None:
+        del self.unsent[: self._write(self.unsent)]
+        if not self.unsent:
+            self._loop.remove_writer(self._link)
+            self._on_drained()
+
+    def _write(self, data: bytes | bytearray) -> int:
+        try:
+            return self._link.send(data)
+        except _NOT_YET:
+            return 0
+        except OSError as error:
+            self._on_failure(error)
+            return len(data)
+
+    def close(self) -> None:
+        if self._link.fileno() >= 0:
+            self._loop.remove_reader(self._link)
+            self._loop.remove_writer(self._link)
+            self._link.close()
+        self._received = b""

@@ -1,0 +1,86 @@
+"""aiomqtt's client for one connection, with no task or queue between a message and its handler.
+
+This is the only file that reaches inside aiomqtt and paho.
+"""
+
+import asyncio
+import math
+import socket
+from collections.abc import Callable
+from typing import Any
+
+import aiomqtt
+
+from motorcade.runtime.broker_settings import Endpoint
+from motorcade.runtime.broker_socket import BufferedSocket
+
+# A silent broker is pinged after this long, and given up after as long again.
+KEEPALIVE_S = 4
+
+
+class DirectClient(aiomqtt.Client):
+    """Speaks MQTT over a connected socket. `lost` holds the cause once that has ended."""
+
+    def __init__(
+        self,
+        link: socket.socket,
+        endpoint: Endpoint,
+        client_id: str,
+        on_message: Callable[[str, bytes], None],
+        on_drained: Callable[[], None],
+    ) -> None:
+        super().__init__(
+            endpoint.host,
+            endpoint.port,
+            username=endpoint.username,
+            password=endpoint.password,
+            identifier=client_id,
+            keepalive=KEEPALIVE_S,
+            timeout=math.inf,
+        )
+        self.lost: asyncio.Future[Exception] = self._loop.create_future()
+        self._socket = BufferedSocket(link, on_drained, self.fail)
+        self.unsent = self._socket.unsent
+        paho: Any = self._client
+        paho._create_socket = lambda: self._socket  # noqa: SLF001
+        paho.on_message = lambda _, __, message: on_message(message.topic, message.payload)
+        paho.on_disconnect = lambda *_: self.fail(TimeoutError())  # other causes came first
+        # Without these paho writes at once, and builds no objects to report that it has.
+        paho.on_publish = paho.on_socket_register_write = paho.on_socket_unregister_write = None
+        paho.on_socket_open = paho.on_socket_close = None
+        paho.disable_logger()
+
+    async def open(self) -> None:
+        """Send CONNECT, and wait for the broker to accept it."""
+        self._client.connect(self._hostname, self._port, self._keepalive)
+        self._loop.add_reader(self._socket.fileno(), self._read)
+        self._misc_task = self._loop.create_task(self._misc_loop())
+        await self._connected
+
+    def send(self, topic: str, payload: bytes) -> None:
+        """Publish at QoS 0. What the kernel has no room for is left in `unsent`."""
+        paho = self._client
+        paho.publish(topic, payload)
+        if paho.want_write():  # paho only queues when called from one of its own callbacks
+            paho.loop_write()
+
+    def fail(self, cause: Exception) -> None:
+        if not self.lost.done():
+            self.lost.set_result(cause)
+
+    def close(self) -> None:
+        if self._misc_task:
+            self._misc_task.cancel()
+        if self._connected.done() and not self._connected.cancelled():
+            self._connected.exception()  # seen, so that asyncio does not log it
+        self._client.disconnect()
+        self._socket.close()
+
+    def _read(self) -> None:
+        read_packet, pending = self._client.loop_read, self._socket.pending
+        try:
+            read_packet()
+            while pending():
+                read_packet()
+        except Exception as error:  # noqa: BLE001  (paho raises many kinds on bytes that are not MQTT)
+            self.fail(error)

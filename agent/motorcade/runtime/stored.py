@@ -1,0 +1,61 @@
+"""Small files that carry a version, and survive a power cut whole or not at all."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from motorcade.errors import InputError
+
+MAX_RECORD_BYTES = 32 << 20
+
+
+class Record(msgspec.Struct, frozen=True, tag_field="format"):
+    """A JSON file. A subclass's tag names its kind and version, such as `motorcade-key/1`."""
+
+
+R = TypeVar("R", bound=Record)
+
+
+def write_atomically(path: Path, content: bytes, *, secret: bool = False) -> None:
+    """A secret is for its owner's eyes alone, and never replaces a file: FileExistsError."""
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    draft = Path(name)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            os.fchmod(descriptor, 0o600 if secret else 0o644)
+            file.write(content)
+            file.flush()
+            os.fsync(descriptor)
+        (os.link if secret else os.replace)(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+    directory = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(directory)
+    finally:
+        os.close(directory)
+
+
+def write_record(path: Path, record: Record, *, secret: bool = False) -> None:
+    write_atomically(path, msgspec.json.format(msgspec.json.encode(record)) + b"\n", secret=secret)
+
+
+def read_record(kind: type[R], path: Path, mend: str, *, secret: bool = False) -> R:
+    """Raises InputError, naming the file and the cause, and ending with `mend`."""
+    try:
+        with path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            content = file.read(min(status.st_size, MAX_RECORD_BYTES))
+        if secret and status.st_mode & 0o007:
+            raise InputError(f"{path}: other users can get at this key; run chmod 600 on it")
+        return msgspec.json.decode(content.decode("utf-8-sig"), type=kind)
+    except PermissionError as error:
+        raise InputError(f"{path}: {error.strerror}; run as the user who owns it") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; {mend}") from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        expected = kind.__struct_config__.tag
+        raise InputError(f"{path}: not a sound {expected} file ({error}); {mend}") from None

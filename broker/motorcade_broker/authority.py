@@ -1,0 +1,73 @@
+"""A fleet's authority, in memory: it certifies keys and revokes them."""
+
+import os
+from collections.abc import Callable
+from datetime import datetime, timezone
+
+from motorcade.errors import InputError
+from motorcade.wire.identity import (
+    MAX_REVOKED,
+    Bulletin,
+    Certificate,
+    Identity,
+    Signed,
+    SigningKey,
+    sign_statement,
+)
+
+DAY_S = 86_400
+VALID_DAYS = 730
+
+
+def clock_s() -> int:
+    """Seconds since 1970. Only the authority ever needs the date."""
+    return int(datetime.now(timezone.utc).timestamp())
+
+
+class Authority:
+    """Signs at the time `now_s`, which its owner may move."""
+
+    def __init__(
+        self,
+        key: SigningKey,
+        listed: Bulletin,
+        now_s: int,
+        entropy: Callable[[int], bytes] = os.urandom,
+    ) -> None:
+        self.key = key
+        self.now_s = now_s
+        self._entropy = entropy
+        self._listed = listed
+        self.bulletin = sign_statement(key, listed)
+
+    @classmethod
+    def create(
+        cls, entropy: Callable[[int], bytes] = os.urandom, now_s: int | None = None
+    ) -> "Authority":
+        """A new fleet. The same entropy and time give the same fleet and the same vehicles."""
+        now_s = clock_s() if now_s is None else now_s
+        return cls(SigningKey(entropy(32)), Bulletin(1, now_s), now_s, entropy)
+
+    @property
+    def listed(self) -> Bulletin:
+        """What `bulletin` says."""
+        return self._listed
+
+    def enroll(self, name: str, valid_s: int = VALID_DAYS * DAY_S) -> Identity:
+        """A new vehicle, key and all."""
+        key = SigningKey(self._entropy(32))
+        certificate = self.certify(key.public_key, name, valid_s)
+        return Identity(key, certificate, self.key.public_key, self.bulletin)
+
+    def certify(self, public_key: bytes, name: str, valid_s: int) -> Signed:
+        certificate = Certificate(public_key, name, self.now_s, self.now_s + valid_s)
+        return sign_statement(self.key, certificate)
+
+    def revoke(self, *vehicle_ids: bytes) -> Signed:
+        """Issue the next bulletin. With no ids, it only tells the fleet the time."""
+        revoked = tuple(sorted({*self._listed.revoked, *vehicle_ids}))
+        if len(revoked) > MAX_REVOKED:
+            raise InputError(f"a fleet can revoke at most {MAX_REVOKED} keys; start a new one")
+        self._listed = Bulletin(self._listed.number + 1, self.now_s, revoked)
+        self.bulletin = sign_statement(self.key, self._listed)
+        return self.bulletin

@@ -1,0 +1,17 @@
+"""The `motorcade-broker` command."""
+
+import sys
+
+from motorcade.commandline import dispatch
+
+COMMANDS = {
+    "serve": "Run a broker: the embedded one, or Mosquitto.",
+    "config": "Write Mosquitto's configuration for a fleet, with TLS and access rules.",
+    "init": "Make a fleet's authority.",
+    "enroll": "Certify vehicles, or renew their certificates.",
+    "revoke": "Put vehicles out of the fleet.",
+}
+
+
+def main() -> int:
+    return dispatch("motorcade-broker", "motorcade_broker.commands", COMMANDS, sys.argv[1:])

@@ -1,0 +1,117 @@
+"""Runs Mosquitto as a child that cannot outlive this process."""
+
+import asyncio
+import contextlib
+import ctypes
+import os
+import pwd
+import shutil
+import signal
+import sys
+import tempfile
+from collections import deque
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Any
+
+from motorcade.errors import InputError, MotorcadeError
+from motorcade.runtime.broker_settings import Endpoint, is_loopback
+from motorcade_broker.mosquitto_config import CONFIGURATION, TLS_FILES, configuration
+
+START_TIMEOUT_S = 20
+STOP_TIMEOUT_S = 3
+_PR_SET_PDEATHSIG = 1
+
+
+@contextlib.asynccontextmanager
+async def running(
+    endpoint: Endpoint, tls_directory: Path | None
+) -> AsyncIterator["asyncio.Future[None]"]:
+    """Entered once Mosquitto takes clients. The future fails if Mosquitto ends by itself."""
+    async with contextlib.AsyncExitStack() as stack:
+        # Mosquitto reads every file as it starts, so even SIGKILL leaves none behind.
+        with tempfile.TemporaryDirectory(prefix="motorcade-broker-") as staging:
+            _stage(Path(staging), endpoint, tls_directory)
+            process = await _start(Path(staging), endpoint)
+            stack.push_async_callback(_stop, process)
+            assert process.stderr is not None
+            try:
+                await asyncio.wait_for(_until_running(process.stderr), START_TIMEOUT_S)
+            except asyncio.TimeoutError:
+                raise MotorcadeError(f"Mosquitto did not start in {START_TIMEOUT_S} s") from None
+        watch = asyncio.create_task(_relay_log(process, process.stderr))
+        stack.callback(watch.cancel)
+        yield watch
+
+
+def _stage(staging: Path, endpoint: Endpoint, tls_directory: Path | None) -> None:
+    text = configuration(endpoint.host, endpoint.port, tls_directory and Path())
+    # If Mosquitto changed its user itself, the kernel would forget to kill it when we die.
+    (staging / CONFIGURATION).write_text(f"{text}user root\nlog_dest stderr\nlog_timestamp false\n")
+    if tls_directory is not None:
+        for name in TLS_FILES:
+            if not (tls_directory / name).exists():
+                raise InputError(f"{tls_directory / name}: missing; run `motorcade-broker config`")
+            shutil.copyfile(tls_directory / name, staging / name)
+            (staging / name).chmod(0o600)
+
+
+async def _start(staging: Path, endpoint: Endpoint) -> asyncio.subprocess.Process:
+    path = f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/usr/local/sbin"
+    program = shutil.which("mosquitto", path=path)
+    if program is None:
+        raise InputError("Mosquitto is not installed; on Debian, run apt install mosquitto")
+    account: dict[str, Any] = {}
+    if os.geteuid() == 0 and (endpoint.tls or not is_loopback(endpoint.host)):
+        nobody = pwd.getpwnam("nobody")  # what faces a network does not run as root
+        account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        for file in (staging, *staging.iterdir()):
+            os.chown(file, nobody.pw_uid, nobody.pw_gid)
+    parent, libc = os.getpid(), ctypes.CDLL(None)
+
+    def die_with_parent() -> None:
+        if sys.platform == "linux":
+            libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL.value)
+        if os.getppid() != parent:
+            os._exit(1)
+
+    return await asyncio.create_subprocess_exec(
+        *(program, "-c", CONFIGURATION),
+        cwd=staging,
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.DEVNULL,
+        stderr=asyncio.subprocess.PIPE,
+        preexec_fn=die_with_parent,
+        start_new_session=True,  # Ctrl-C reaches us alone, and we stop it in order
+        **account,
+    )
+
+
+async def _until_running(log: asyncio.StreamReader) -> None:
+    lines: deque[str] = deque(maxlen=20)
+    async for raw in log:
+        lines.append(raw.decode(errors="replace").strip())
+        if lines[-1].startswith("mosquitto version") and lines[-1].endswith("running"):
+            return
+    causes = [line for line in lines if line.startswith("Error")] or lines
+    raise InputError(f"Mosquitto did not start: {' '.join(causes)}")
+
+
+async def _relay_log(process: asyncio.subprocess.Process, log: asyncio.StreamReader) -> None:
+    """Pass on each line but repeats: a refused unit tries again every second."""
+    recent: deque[bytes] = deque(maxlen=32)
+    async for line in log:
+        if line not in recent:
+            recent.append(line)
+            sys.stderr.write(f"mosquitto: {line.decode(errors='replace')}")
+    raise MotorcadeError(f"Mosquitto ended by itself, with status {await process.wait()}")
+
+
+async def _stop(process: asyncio.subprocess.Process) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        process.terminate()
+        try:
+            await asyncio.wait_for(process.wait(), STOP_TIMEOUT_S)
+        except asyncio.TimeoutError:
+            process.kill()
+    await process.wait()

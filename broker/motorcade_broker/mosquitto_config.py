@@ -1,0 +1,60 @@
+"""Mosquitto's configuration and access rules, as text."""
+
+from pathlib import Path
+
+from motorcade.runtime.broker_settings import MAX_PACKET_BYTES
+from motorcade.runtime.identity_files import TLS_AUTHORITY, TLS_CERTIFICATE, TLS_KEY
+
+CONFIGURATION = "mosquitto.conf"
+ACCESS_RULES = "access.acl"
+REVOKED = "revoked.crl"
+TLS_FILES = (TLS_AUTHORITY, TLS_CERTIFICATE, TLS_KEY, REVOKED, ACCESS_RULES)
+
+# For each client that reads too slowly.
+MAX_QUEUED_BYTES = 8 << 20
+MAX_QUEUED_MESSAGES = 2000
+
+
+def configuration(host: str | None, port: int, tls_directory: Path | None) -> str:
+    """With no `host`, Mosquitto listens on every address."""
+    common = f"""\
+# Written by motorcade-broker, format 1, for Mosquitto 2.
+
+# Nothing is stored, so a power cut can corrupt nothing.
+persistence false
+retain_available false
+max_qos 0
+set_tcp_nodelay true
+max_packet_size {MAX_PACKET_BYTES}
+max_queued_bytes {MAX_QUEUED_BYTES}
+max_queued_messages {MAX_QUEUED_MESSAGES}
+sys_interval 0
+connection_messages false
+
+listener {port} {host or ""}
+"""
+    if tls_directory is None:
+        return f"{common}allow_anonymous true\n"
+    return f"""{common}allow_anonymous false
+tls_version tlsv1.3
+cafile {tls_directory / TLS_AUTHORITY}
+certfile {tls_directory / TLS_CERTIFICATE}
+keyfile {tls_directory / TLS_KEY}
+crlfile {tls_directory / REVOKED}
+require_certificate true
+# A vehicle is the id in its certificate, so it cannot take over another's session either.
+use_identity_as_username true
+use_username_as_clientid true
+acl_file {tls_directory / ACCESS_RULES}
+"""
+
+
+def access_rules(prefix: str) -> str:
+    return f"""\
+# Written by motorcade-broker, format 1. %u is the id in the client's certificate.
+# A vehicle publishes only as itself, and reads only beacons and its own inbox.
+pattern write {prefix}/b/+/%u
+pattern write {prefix}/u/+/%u
+pattern read {prefix}/u/%u/+
+pattern read {prefix}/b/+/+
+"""

@@ -1,0 +1,50 @@
+"""A real broker in a child process, and a connection that keeps what it hears."""
+
+import asyncio
+import contextlib
+import subprocess
+
+from motorcade.runtime.mqtt import BrokerSettings, Connection
+from tests.support.processes import BIN, eventually, free_port
+
+
+@contextlib.contextmanager
+def serving(*arguments, port=None, launcher=()):
+    """`motorcade-broker serve`, once ready. The process has `url` and `port` too."""
+    port = port or free_port()
+    line = [*launcher, BIN / "motorcade-broker", "serve", "--port", port, *arguments]
+    with subprocess.Popen(
+        list(map(str, line)), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            ready = process.stdout.readline()
+            assert ready.startswith("listening on "), process.stderr.read()
+            process.url, process.port = ready.split()[2], port
+            yield process
+        finally:
+            process.kill()
+
+
+class Listener(Connection):
+    def __init__(self, url, client_id="unit", identity=None, **settings):
+        self.heard, self.states = [], []
+        super().__init__(
+            BrokerSettings(url=url, **settings),
+            client_id,
+            lambda topic, payload: self.heard.append((topic, payload)),
+            self.states.append,
+            identity,
+        )
+
+
+@contextlib.asynccontextmanager
+async def connected(connection, *topics):
+    connection.subscribe(frozenset(topics))
+    task = asyncio.create_task(connection.run())
+    try:
+        await eventually(lambda: connection.status()["connected"] or task.done(), 20)
+        yield connection
+    finally:
+        task.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await task
