@@ -1,0 +1,126 @@
+"""Turns points into tracks: sorts them, takes out faults, and breaks them at gaps."""
+
+from collections import Counter
+
+import numpy as np
+
+from motorcade_hil.traces.plane import offsets_m
+from motorcade_hil.traces.points import Flags, Indices, Points, Tracks
+from motorcade_hil.traces.settings import TraceSettings
+
+REASONS = ("unreadable", "zero_zero", "out_of_range", "duplicate", "jump")
+# Unless the scenario says, a gap is four usual intervals, within these bounds.
+SHORTEST_GAP_S, LONGEST_GAP_S = 60.0, 600.0
+NOISE_M = 30.0  # a receiver's error, which is no jump however short the interval
+LONGEST_EXCURSION = 5  # fixes; a vehicle that stays away for longer is taken to be there
+FARTHEST_M = 1e8
+
+
+def usable(points: Points, dropped: Counter[str]) -> Points:
+    """Without the rows that are no position at all."""
+    east, north = np.abs(points.east), np.abs(points.north)
+    faults = {"unreadable": ~np.isfinite(points.time_s + east + north)}
+    if points.geographic:
+        faults["zero_zero"] = (east == 0) & (north == 0)
+        faults["out_of_range"] = (east > 180) | (north > 90)
+    else:
+        faults["out_of_range"] = (east > FARTHEST_M) | (north > FARTHEST_M)
+    kept = np.ones(len(points), bool)
+    for reason, faulty in faults.items():
+        dropped[reason] += int(np.count_nonzero(faulty & kept))
+        kept &= ~faulty
+    return points.take(kept)
+
+
+def clean(points: Points, settings: TraceSettings, dropped: Counter[str]) -> Tracks:
+    """Tracks from `usable` points, of which there is at least one."""
+    points = in_order(points)
+    repeated = _same_vehicle(points) & (points.time_s[1:] == points.time_s[:-1])
+    dropped["duplicate"] += int(np.count_nonzero(repeated))
+    points = points.take(np.append(True, ~repeated))
+
+    linked = np.append(_same_vehicle(points), False)
+    leaps = np.flatnonzero(linked[:-1] & _too_fast(points, settings))
+    if len(leaps):
+        kept, linked = _without_strays(points, linked, leaps, settings)
+        dropped["jump"] += len(points) - int(np.count_nonzero(kept))
+        points, linked = points.take(kept), linked[kept]
+    linked[:-1] &= np.diff(points.time_s) <= max_gap_s(points, settings) + 1e-6
+    return Tracks(points, linked)
+
+
+def in_order(points: Points) -> Points:
+    """By vehicle and then time. Most files need only one of the two sorts, or neither."""
+
+    def by_vehicle(rows: Points) -> Points:
+        if (rows.vehicle[1:] >= rows.vehicle[:-1]).all():
+            return rows
+        narrow = rows.vehicle.astype(np.min_scalar_type(len(rows.names)))  # sorts by radix
+        return rows.take(np.argsort(narrow, kind="stable"))
+
+    points = by_vehicle(points)
+    if (_same_vehicle(points) & (points.time_s[1:] < points.time_s[:-1])).any():
+        edges = np.flatnonzero(~_same_vehicle(points)) + 1
+        runs = zip(np.append(0, edges), np.split(points.time_s, edges), strict=True)
+        points = points.take(
+            np.concatenate([first + np.argsort(times, kind="stable") for first, times in runs])
+        )
+    return points
+
+
+def usual_interval_s(points: Points) -> float | None:
+    """The median time from a vehicle's fix to its next, in sorted points."""
+    rows = np.arange(0, len(points) - 1, len(points) // 200_000 + 1)
+    rows = rows[points.vehicle[rows] == points.vehicle[rows + 1]]
+    return float(np.median(points.time_s[rows + 1] - points.time_s[rows])) if len(rows) else None
+
+
+def max_gap_s(points: Points, settings: TraceSettings) -> float:
+    return (
+        settings.max_gap_s
+        or points.max_gap_s
+        or min(max(4 * (usual_interval_s(points) or 0), SHORTEST_GAP_S), LONGEST_GAP_S)
+    )
+
+
+def _same_vehicle(points: Points) -> Flags:
+    same: Flags = points.vehicle[1:] == points.vehicle[:-1]
+    return same
+
+
+def _too_fast(
+    points: Points,
+    settings: TraceSettings,
+    start: Indices | slice = slice(-1),
+    end: Indices | slice = slice(1, None),
+) -> Flags:
+    east_m, north_m = offsets_m(points, start, end)
+    reach_m = (points.time_s[end] - points.time_s[start]) * settings.max_speed_mps + NOISE_M
+    return east_m * east_m + north_m * north_m > reach_m * reach_m
+
+
+def _without_strays(
+    points: Points, linked: Flags, leaps: Indices, settings: TraceSettings
+) -> tuple[Flags, Flags]:
+    """Which points to keep, and which of them lead on, given those that a leap follows.
+
+    A short excursion is taken out and bridged, and so is a first or last fix that lies far off.
+    At any other leap the track breaks.
+    """
+    kept, leads_on = np.ones(len(points), bool), linked.copy()
+    leads_on[leaps] = False
+    before, after = leaps[:-1], leaps[1:] + 1
+    excursion = (
+        (after - before <= LONGEST_EXCURSION + 1)
+        & (points.vehicle[before] == points.vehicle[after])
+        & ~_too_fast(points, settings, before, after)
+    )
+    for left, back in zip(before[excursion].tolist(), after[excursion].tolist(), strict=True):
+        if kept[left]:  # or else this is the good stretch between two excursions
+            kept[left + 1 : back] = False
+            leads_on[left] = True
+    unmended = leaps[kept[leaps] & ~leads_on[leaps]]
+    is_first, is_last = ~linked[unmended - 1], ~linked[unmended + 1]
+    kept[unmended[is_first & ~is_last]] = False
+    kept[unmended[is_last & ~is_first] + 1] = False
+    return kept, leads_on

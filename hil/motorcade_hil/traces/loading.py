@@ -1,0 +1,151 @@
+"""From the [trace] table to a `Trace`."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from motorcade.errors import InputError
+from motorcade_hil.traces import cleaning, convoy, window
+from motorcade_hil.traces.generated import generate
+from motorcade_hil.traces.plane import Plane
+from motorcade_hil.traces.points import Points, Tracks
+from motorcade_hil.traces.settings import TraceSettings
+from motorcade_hil.traces.trace import Trace
+
+DRAIN_S = 30.0  # a run goes on after its end, until its last tasks are settled
+SIMULATED_S = 300.0  # of traffic that has no end of its own, when nothing else gives one
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """The clean tracks of a window, still on the trace's own clock."""
+
+    tracks: Tracks
+    plane: Plane
+    start_s: float
+    end_s: float
+    dropped: Counter[str]
+
+
+def load(settings: TraceSettings, duration_s: float | None, seed: int) -> Trace:
+    """The vehicles of a run of `duration_s`, or of the whole window. Time 0 is its start."""
+    return replay(cut(read(settings, duration_s, seed), settings, duration_s), settings, duration_s)
+
+
+def read(settings: TraceSettings, duration_s: float | None, seed: int) -> Points:
+    def simulated_s() -> tuple[float, float]:
+        """What a generator or a traffic simulator has to cover, counted from its own start."""
+        start = 0 if settings.start in (None, "busiest") else settings.start
+        start_s = window.moment_s("start", start, 0)
+        end_s = math.inf if settings.end is None else window.moment_s("end", settings.end, 0)
+        if duration_s is not None:
+            return start_s, min(end_s, start_s + duration_s + DRAIN_S)
+        return start_s, start_s + SIMULATED_S if settings.end is None else end_s
+
+    if settings.generate:
+        points = generate(settings, max(simulated_s()[1], 0), seed)
+        return replace(points, extent_s=(0.0, simulated_s()[1]))
+    if settings.path is None:
+        raise InputError('[trace] needs a path, or generate = "highway" or "grid"')
+    if settings.path.suffix.lower() == ".sumocfg":
+        from motorcade_hil.traces.readers.sumo import simulate
+
+        return simulate(settings.path, settings, *simulated_s(), seed)
+    from motorcade_hil.traces.readers import read_path
+
+    return read_path(settings.path, settings)
+
+
+def cut(points: Points, settings: TraceSettings, duration_s: float | None) -> Excerpt:
+    """Clean what a run can reach. The rest, which may be most of a week, is not even sorted."""
+    dropped = Counter(dict.fromkeys(cleaning.REASONS, 0))
+    points = cleaning.usable(points, dropped)
+    if not len(points):
+        causes = ", ".join(f"{count} {reason}" for reason, count in dropped.items() if count)
+        raise InputError(f"{_source(settings)}: holds no usable position ({causes or 'no rows'})")
+    if settings.overlay_days:
+        points = window.overlay_days(points)
+    start_s, end_s = _window_s(points, settings, duration_s)
+    plane = Plane.around(points)
+
+    # With a margin, for the fixes from which a vehicle drives into the window and out of it.
+    margin_s = settings.max_gap_s or points.max_gap_s or cleaning.LONGEST_GAP_S
+    until_s = end_s if duration_s is None else min(end_s, start_s + duration_s + DRAIN_S)
+    near = points.take(
+        (points.time_s >= start_s - margin_s) & (points.time_s <= until_s + margin_s)
+    )
+    if not len(near):
+        raise _nobody(settings)
+    tracks = _within_area(cleaning.clean(near, settings, dropped), settings)
+    return Excerpt(window.between(tracks, start_s, until_s), plane, start_s, end_s, dropped)
+
+
+def replay(excerpt: Excerpt, settings: TraceSettings, duration_s: float | None) -> Trace:
+    tracks, lasts_s = excerpt.tracks, round(excerpt.end_s - excerpt.start_s, 6)
+    run_s = lasts_s if duration_s is None else min(duration_s, lasts_s)
+    # Rounded, because seconds since 1970 carry noise in the seventh decimal.
+    time_s = np.round(tracks.points.time_s - excerpt.start_s, 6)
+    tracks = Tracks(replace(tracks.points, time_s=time_s), tracks.joined)
+    in_run = np.zeros(len(tracks.points.names), bool)
+    in_run[tracks.points.vehicle[time_s <= run_s]] = True
+    if not in_run.any():
+        raise _nobody(settings)
+    trace = Trace(tracks.take(in_run[tracks.points.vehicle]), excerpt.plane, lasts_s)
+
+    wanted = settings.vehicles or len(trace.names)
+    if wanted > len(trace.names):
+        raise InputError(
+            f"{_source(settings)}: trace.vehicles is {wanted}, but only {len(trace.names)} are on "
+            f'the road in these {run_s:g} s; lower it, or try trace.start = "busiest"'
+        )
+    if wanted < len(trace.names):
+        picked = np.flatnonzero(in_run)[convoy.pick(trace, wanted, run_s)]
+        return Trace(tracks.take(np.isin(tracks.points.vehicle, picked)), excerpt.plane, lasts_s)
+    return trace
+
+
+def _window_s(
+    points: Points, settings: TraceSettings, duration_s: float | None
+) -> tuple[float, float]:
+    times = points.time_s[window.in_area(points, settings)] if settings.area else points.time_s
+    if not len(times):
+        raise InputError(
+            f"{_source(settings)}: no fix lies in trace.area, which is [west, south, east, north]; "
+            f"the trace covers [{points.east.min():g}, {points.north.min():g}, "
+            f"{points.east.max():g}, {points.north.max():g}]"
+        )
+    first_s, last_s = points.extent_s or (float(times.min()), float(times.max()))
+    start_s, end_s = first_s, last_s
+    if settings.end is not None:
+        end_s = min(end_s, window.moment_s("end", settings.end, first_s))
+    if str(settings.start).lower() == "busiest":
+        tracks = _within_area(cleaning.clean(points, settings, Counter()), settings)
+        tracks = window.between(tracks, start_s, end_s)
+        if len(tracks.points):
+            start_s, _ = window.busiest_s(tracks, duration_s or window.BUSY_WINDOW_S)
+    elif settings.start is not None:
+        start_s = window.moment_s("start", settings.start, first_s)
+    if start_s > end_s or end_s < first_s or (points.dated and start_s < first_s - 365 * 86_400):
+        first, last = (window.spelled(time_s, dated=points.dated) for time_s in (first_s, last_s))
+        raise InputError(
+            f"{_source(settings)}: trace.start and trace.end leave nothing of a trace that runs "
+            f"from {first} to {last}"
+        )
+    return start_s, end_s
+
+
+def _within_area(tracks: Tracks, settings: TraceSettings) -> Tracks:
+    return tracks.take(window.in_area(tracks.points, settings))
+
+
+def _source(settings: TraceSettings) -> str:
+    return str(settings.path or "trace.generate")
+
+
+def _nobody(settings: TraceSettings) -> InputError:
+    return InputError(
+        f"{_source(settings)}: no vehicle is on the road during the run; "
+        'change trace.start, for example to "busiest"'
+    )
