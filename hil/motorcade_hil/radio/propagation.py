@@ -1,6 +1,7 @@
 """Mean received power by distance, in units of the receiver's noise."""
 
-from typing import TypeVar
+import math
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +11,6 @@ from motorcade_hil.radio.settings import RadioSettings
 # (noise in dBm, loss at 1 m in dB, exponent)
 _DEFAULTS = {"dsrc": (-98.0, 47.86, 2.75), "shannon": (-100.0, 17.8, 2.0)}
 
-F = TypeVar("F", bound=np.floating)
-
 
 def ratio(decibels: float) -> float:
     return float(10 ** (decibels / 10))
@@ -20,17 +19,17 @@ def ratio(decibels: float) -> float:
 class PathLoss:
     """The greatest of one or more log-distance laws."""
 
-    def __init__(self, settings: RadioSettings) -> None:
+    def __init__(self, settings: RadioSettings, max_snr: float = math.inf) -> None:
         given = (settings.noise_dbm, settings.loss_at_1m_db, settings.loss_exponent)
         self._noise_dbm, loss_db, exponent = (
             default if value is None else value
             for value, default in zip(given, _DEFAULTS[settings.model], strict=True)
         )
-        self._min_distance_m = settings.min_distance_m
         self._laws = [
             (self.over_noise(settings.tx_dbm - loss_db), exponent)
             for loss_db, exponent in ((loss_db, exponent), *settings.loss_laws)
         ]
+        self._min_distance_m = max(settings.min_distance_m, self.distance_m(max_snr))
 
     def over_noise(self, level_dbm: float) -> float:
         return ratio(level_dbm - self._noise_dbm)
@@ -40,14 +39,11 @@ class PathLoss:
         snr: float = min([at_1m * distance_m**-exponent for at_1m, exponent in self._laws])
         return snr
 
-    def snrs(self, distance_m: NDArray[F]) -> NDArray[F]:
+    def snrs(self, distance_m: NDArray[np.floating]) -> NDArray[np.floating]:
         """`snr` for an array."""
         distance_m = np.maximum(distance_m, self._min_distance_m)
-        snrs: NDArray[F]
-        snrs, *others = (at_1m * distance_m**-exponent for at_1m, exponent in self._laws)
-        for other in others:
-            np.minimum(snrs, other, out=snrs)
-        return snrs
+        each = (at_1m * distance_m**-exponent for at_1m, exponent in self._laws)
+        return reduce(np.minimum, each)
 
     def distance_m(self, snr: float) -> float:
         """Where the mean signal has fallen to `snr`."""

@@ -6,8 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from motorcade.settings import NonNegative, Positive, Settings, Share
-
-RATES_MBPS = (3.0, 4.5, 6.0, 9.0, 12.0, 18.0, 24.0, 27.0)
+from motorcade_hil.radio.phy import RATES_MBPS
 
 Level = Annotated[float, Meta(ge=-130, le=50)]
 Decibels = Annotated[float, Meta(ge=-100, le=200)]
@@ -37,7 +36,7 @@ class RadioSettings(Settings, frozen=True, kw_only=True):
     nakagami_m: Annotated[float, Meta(ge=0, le=1000)] = 3.0
     shadowing_db: Annotated[float, Meta(ge=0, le=12)] = 3.0
     sensitivity_dbm: Level = -94.0
-    preamble_snr_db: Decibels = 4.0
+    preamble_snr_db: Annotated[float, Meta(ge=-20, le=40)] = 4.0
     carrier_sense_dbm: Level = -85.0
     #: (Eb/N0 in dB, share of frames lost) points, in place of the NIST model.
     error_curve: tuple[tuple[Decibels, Share], ...] = ()

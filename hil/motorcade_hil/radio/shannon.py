@@ -30,9 +30,7 @@ class ShannonRadio:
         self._settings, self._timers, self._deliver, self._tally = settings, timers, deliver, tally
         self._loss = PathLoss(settings)
         range_m = settings.range_m
-        self._layout = Layout(
-            stations, range_m, lambda distance_m: (distance_m <= range_m).astype(np.float32), tally
-        )
+        self._layout = Layout(stations, range_m, lambda distance_m: distance_m <= range_m, tally)
         self._edge_rate_bps = shannon_rate_bps(self._loss.snr(range_m))
         # For each link in use: when it falls idle, and when its last frame arrives.
         self._links: dict[tuple[int, int], tuple[float, float]] = {}
@@ -73,7 +71,7 @@ class ShannonRadio:
     def _beacon_arrives(self, sender: int, frame: object, counted: bool) -> None:  # noqa: FBT001
         if not self._layout.on_air[sender]:
             return
-        near, signal, bins = self._layout.around(sender)
+        near, _, signal, bins = self._layout.view(sender)
         heard = signal.nonzero()[0]
         if counted:
             self._tally.received += len(heard)

@@ -51,7 +51,7 @@ class Tally:
         self.sent = self.received = 0
         #: Unicast frames handed over, put on the air (retries and relays too), and delivered.
         self.unicast_sent = self.unicast_attempts = self.unicast_received = 0
-        #: Frames given up, by cause: "queue_full", "queue_age", "retries", "beacon_replaced".
+        #: Frames given up, by cause: "queue_full", "queue_age", "retries".
         self.dropped: Counter[str] = Counter()
         self.expected_bins = Histogram()
         self.received_bins = Histogram()
