@@ -29,3 +29,5 @@ class Motion(Struct, frozen=True, gc=False):
     steering_deg: float | None = None  # of the wheel, clockwise
     braking: bool | None = None
     gear: Gear | None = None
+    lat: float | None = None  # from a GNSS receiver that speaks CAN
+    lon: float | None = None

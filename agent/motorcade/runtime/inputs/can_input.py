@@ -1,0 +1,147 @@
+"""Motion from a CAN adapter, a socketcand server or a log."""
+
+import asyncio
+import importlib
+import re
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from motorcade.errors import InputError
+from motorcade.runtime.inputs.logs import recorded_can, replay
+from motorcade.runtime.inputs.supervision import Input
+from motorcade.vehicle import j1939, obd
+from motorcade.vehicle.frames import CanDecoder, Signal
+from motorcade.vehicle.readings import Motion
+from motorcade.vehicle.settings import CanSettings
+
+if TYPE_CHECKING:
+    from can import Message
+
+    from motorcade.runtime.inputs.adapters import Adapter
+    from motorcade.runtime.inputs.socketcand import Socketcand
+
+
+def decoder_for(settings: CanSettings) -> CanDecoder:
+    """The decoder that an agent with these settings uses."""
+    signals: list[Signal] = []
+    if settings.dbc is not None:
+        from motorcade.runtime.inputs.dbc import Dbc
+
+        signals = Dbc(settings.dbc, is_j1939=settings.j1939).signals(settings.signals)
+    if settings.j1939:
+        mapped = [signal.quantity for signal in signals]
+        signals += [signal for signal in j1939.SIGNALS if signal.quantity not in mapped]
+    if not signals and not settings.obd:
+        raise InputError(
+            f"{settings.source or '[can]'}: nothing to decode; choose obd, j1939, or a dbc with "
+            "a signal such as speed=MESSAGE.SIGNAL"
+        )
+    return CanDecoder(signals, obd_replies=settings.obd)
+
+
+class CanInput(Input):
+    """`on_raw` gets each frame that passes the filters, just before it is decoded."""
+
+    def __init__(
+        self,
+        settings: CanSettings,
+        on_motion: Callable[[Motion], None],
+        on_raw: Callable[["Message"], None] | None = None,
+    ) -> None:
+        super().__init__("CAN", settings.source)
+        self._settings, self._on_motion, self._on_raw = settings, on_motion, on_raw
+        self._frames = self._decoded = 0
+        self._decoder = CanDecoder(())
+        self._bus: Adapter | Socketcand | None = None
+        self.log: Path | None = None
+        if (source := settings.source) is None:
+            return
+        if ".mf4" not in source.lower():
+            _import_python_can_without_numpy()
+        if not re.match(r"[A-Za-z][\w+-]*:", source):
+            self.log = _existing_log(Path(source))
+        self._decoder = decoder_for(settings)
+        if self.log is not None:
+            if not self.log.is_fifo() and next(recorded_can(self.log), None) is None:
+                raise InputError(f"{self.log}: holds no CAN frame")
+        elif source.lower().startswith("socketcand:"):
+            from motorcade.runtime.inputs import socketcand
+
+            self._bus = socketcand.Socketcand(source, self._decoder)
+        else:
+            from motorcade.runtime.inputs import adapters
+
+            self._bus = adapters.Adapter(settings, self._decoder)
+
+    async def read(self) -> None:
+        if self._bus is None:
+            await replay(self.recording, self.take, loop=self._settings.loop)
+            return
+        polling = asyncio.create_task(self._poll(self._bus.send))
+        try:
+            await self._bus.read(self.take)
+        finally:
+            polling.cancel()
+
+    def recording(self) -> Iterator[tuple[float, "Message"]]:
+        """The wanted frames of a source that is a log."""
+        assert self.log is not None
+        return recorded_can(self.log, self._settings.log_channel, self._decoder.wants)
+
+    def take(self, frame: "Message") -> None:
+        self._heard()
+        self._frames += 1
+        if self._on_raw is not None:
+            self._on_raw(frame)
+        if (motion := self._decoder.decode(frame)) is not None:
+            self._decoded += 1
+            self._on_motion(motion)
+
+    def status(self) -> dict[str, Any]:
+        return super().status() | {
+            "frames": self._frames,
+            "decoded": self._decoded,
+            "bad": self._decoder.bad,
+            "dropped": 0 if self._bus is None else self._bus.dropped,
+            "advice": self._advice(),
+        }
+
+    def _advice(self) -> str | None:
+        if self._decoded or self._state in ("off", "failed"):
+            return None
+        if self._frames:
+            return "frames with the wanted ids came, but none held a value"
+        advice = "no frame with a wanted id"
+        if self._bus is None:
+            return advice
+        if self._settings.obd and not self._settings.obd_poll_hz:
+            return f"{advice}: a car sends OBD-II replies only when asked; see obd_poll_hz"
+        return f"{advice}: check the ignition, the wiring and the bit rate"
+
+    async def _poll(self, send: Callable[["Message"], None]) -> None:
+        from can import Message
+
+        extended = self._settings.obd_extended_ids
+        can_id = obd.EXTENDED_REQUEST_ID if extended else obd.REQUEST_ID
+        while self._settings.obd_poll_hz:
+            await asyncio.sleep(1 / self._settings.obd_poll_hz)
+            send(Message(arbitration_id=can_id, is_extended_id=extended, data=obd.SPEED_REQUEST))
+
+
+def _existing_log(path: Path) -> Path:
+    if not path.exists():
+        hint = "" if path.suffix else f"; for a network interface, write socketcan:{path.name}"
+        raise InputError(f"{path}: No such file or directory{hint}")
+    return path
+
+
+def _import_python_can_without_numpy() -> None:
+    """Where asammdf is installed python-can imports it for MF4 logs, with numpy and pandas."""
+    if "asammdf" not in sys.modules:
+        sys.modules["asammdf"] = None  # type: ignore[assignment]
+        try:
+            importlib.import_module("can")
+        finally:
+            del sys.modules["asammdf"]

@@ -1,0 +1,163 @@
+"""Finds the signals that a signal map names in a DBC file.
+
+cantools parses only the statements about the wanted messages. A slip elsewhere in the file,
+which public DBCs often have, then does no harm, and a DBC of megabytes costs no memory.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from cantools import database
+from cantools.database.can import Message
+from cantools.database.can import Signal as DbcSignal
+
+from motorcade.errors import InputError
+from motorcade.settings import unknown
+from motorcade.vehicle import j1939, quantities
+from motorcade.vehicle.frames import WHOLE_ID, Bits, Match, Signal
+from motorcade.vehicle.quantities import QUANTITIES, Quantity
+
+MAX_DBC_BYTES = 64 << 20
+
+_ENTRY = re.compile(
+    r"\s*(?P<minus>-?)\s*(?P<message>\w+)\.(?P<signal>\w+)\s*(?::\s*(?P<unit>\S+))?"
+    r"(?:\s+if\s+(?P<flag>\w+)(?:\s*=+\s*(?P<value>\d{1,20}))?)?\s*"
+)
+_MESSAGE = re.compile(r"\s*BO_\s+(\d+)\s+(\w+)\s*:")
+_ABOUT = re.compile(r"\s*(?:VAL_|SIG_VALTYPE_|SG_MUL_VAL_)\s+(\d+)\s+(\w+)")
+# A name of more than 32 characters is cut short, and given whole in an attribute.
+_LONG_NAME = re.compile(r'BA_\s+"System\w+LongSymbol"\s+(?:BO|SG)_\s+(\d+)\s+(\w*)\s*"(\w+)"')
+_J1939 = re.compile(r'"ProtocolType"\s+"J1939"|BA_DEF_DEF_\s+"VFrameFormat"\s+"J1939PG"')
+
+
+class Dbc:
+    """A DBC file. With `is_j1939`, or if it says so itself, 29-bit ids match by group."""
+
+    def __init__(self, path: Path, *, is_j1939: bool = False) -> None:
+        self._path = path
+        try:
+            if path.stat().st_size > MAX_DBC_BYTES:
+                raise InputError(f"{path}: larger than {MAX_DBC_BYTES >> 20} MiB, so not a DBC")
+            text = path.read_text("cp1252", errors="replace")  # the format's own encoding
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from None
+        self._is_j1939 = is_j1939 or bool(_J1939.search(text))
+        self._long_names = {(key, short): name for key, short, name in _LONG_NAME.findall(text)}
+        self._lines = text.removeprefix("ï»¿").split("\n")
+        self._starts = {
+            self._long_names.get((found[1], ""), found[2]): (number, found[1])
+            for number, found in enumerate(map(_MESSAGE.match, self._lines))
+            if found
+        }
+        if not self._starts:
+            raise InputError(f"{path}: no message (BO_) is defined; is it a DBC, in plain text?")
+
+    def signals(self, signal_map: Mapping[str, str]) -> list[Signal]:
+        return [self._signal(name, entry) for name, entry in signal_map.items()]
+
+    def _signal(self, name: str, entry: str) -> Signal:
+        place = f"{self._path}: {name}={entry}"
+        quantity = QUANTITIES[_spelt("value", name.replace("-", "_"), QUANTITIES, place)]
+        if (parts := _ENTRY.fullmatch(entry)) is None:
+            raise InputError(f"{place}: expected [-]MESSAGE.SIGNAL[:UNIT] [if FLAG[=VALUE]]")
+        message, signals = self._message(_spelt("message", parts["message"], self._starts, place))
+        signal = signals[_spelt("signal", parts["signal"], signals, place)]
+        only_if = _multiplexers(message, signal)
+        if parts["flag"]:
+            flag = signals[_spelt("signal", parts["flag"], signals, place)]
+            only_if.append((_bits(flag), frozenset([int(parts["value"] or 1)])))
+        factor = _factor(quantity, parts["unit"] or signal.unit or "", place)
+        factor *= -1 if parts["minus"] else 1
+        by_group = self._is_j1939 and message.is_extended_frame
+        plain = not signal.is_signed and not signal.is_float
+        return Signal(
+            quantity,
+            j1939.group_of(message.frame_id)
+            if by_group
+            else Match(message.frame_id, WHOLE_ID, message.is_extended_frame),
+            _bits(signal),
+            signal.scale * factor,
+            signal.offset * factor,
+            "float" if signal.is_float else "unsigned" if plain else "signed",
+            j1939.highest_valid(signal.length)
+            if by_group and plain and quantity.field != "gear"
+            else 1 << signal.length,
+            _states(quantity, signal, place),
+            tuple(only_if),
+        )
+
+    def _message(self, name: str) -> tuple[Message, dict[str, DbcSignal]]:
+        start, key = self._starts[name]
+        numbers = [start]
+        for number in range(start + 1, len(self._lines)):
+            line = self._lines[number].strip()
+            if line.startswith("SG_ "):
+                numbers.append(number)
+            elif line and not line.startswith("//"):
+                break
+        kept = {number: self._lines[number] for number in numbers}
+        for number, found in enumerate(map(_ABOUT.match, self._lines)):
+            if found and found[1] == key:
+                kept[number] = self._lines[number].rstrip("; \t") + ";"
+        if 0x7FF < int(key) <= WHOLE_ID:  # a 29-bit id whose writer left out the flag
+            kept = {n: line.replace(key, str(int(key) | 1 << 31), 1) for n, line in kept.items()}
+        try:
+            loaded = database.load_string("\n".join(kept.values()), "dbc", strict=False)
+        except (database.Error, ValueError) as error:
+            found = re.search(r"at line (\d+)", str(error))
+            number = list(kept)[min(int(found[1]), len(kept)) - 1] if found else start
+            cause = "" if found else f" ({error})"
+            raise InputError(
+                f"{self._path}: line {number + 1}: cannot read {kept[number].strip()[:80]!r}{cause}"
+            ) from None
+        if not loaded.messages or not isinstance(message := loaded.messages[0], Message):
+            raise InputError(f"{self._path}: line {start + 1}: {name} is not a frame on the bus")
+        return message, {
+            self._long_names.get((key, one.name), one.name): one for one in message.signals
+        }
+
+
+def _spelt(what: str, typed: str, known: Iterable[str], place: str) -> str:
+    """The known name that was meant, in whatever case it was typed."""
+    alike = [name for name in known if name.lower() == typed.lower()]
+    if typed not in alike and len(alike) != 1:
+        raise InputError(f"{place}: {unknown(what, typed, known)}")
+    return typed if typed in alike else alike[0]
+
+
+def _bits(signal: DbcSignal) -> Bits:
+    order: Any = signal.byte_order.removesuffix("_endian")
+    return Bits(signal.start, signal.length, order)
+
+
+def _multiplexers(message: Message, signal: DbcSignal) -> list[tuple[Bits, frozenset[int]]]:
+    conditions: list[tuple[Bits, frozenset[int]]] = []
+    while signal.multiplexer_signal and len(conditions) < len(message.signals):
+        values = frozenset(signal.multiplexer_ids or ())
+        signal = message.get_signal_by_name(signal.multiplexer_signal)
+        conditions.append((_bits(signal), values))
+    return conditions
+
+
+def _factor(quantity: Quantity, unit: str, place: str) -> float:
+    factor = quantities.factor(quantity, unit) if quantity.units else 1.0
+    if factor is None:
+        cause = f"{unit!r} is not a unit of this value" if unit else "the signal has no unit"
+        raise InputError(
+            f"{place}: {cause}; give one as MESSAGE.SIGNAL:UNIT, from {', '.join(quantity.units)}"
+        )
+    return factor
+
+
+def _states(quantity: Quantity, signal: DbcSignal, place: str) -> dict[int, Any]:
+    labels = {
+        raw % (1 << signal.length): str(label) for raw, label in (signal.choices or {}).items()
+    }
+    if quantity.field != "gear":
+        return {raw: None for raw, label in labels.items() if quantities.means_no_value(label)}
+    gears = {raw: quantities.gear_named(label) for raw, label in labels.items()}
+    if not any(gears.values()):
+        raise InputError(f"{place}: the signal has no value table (VAL_) that names P, R, N or D")
+    return gears

@@ -1,0 +1,101 @@
+"""Recorded GNSS and CAN, with the time of each piece, and replay at that pace."""
+
+import asyncio
+import gzip
+import itertools
+import math
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, TypeVar
+
+from motorcade.errors import InputError
+from motorcade.runtime.inputs.supervision import cause_of
+from motorcade.vehicle import nmea
+from motorcade.vehicle.frames import EXTENDED
+
+if TYPE_CHECKING:
+    from can import Message
+
+BLOCK_BYTES = 1 << 16
+MAX_GAP_S = 600.0  # a longer step, like one backwards, is a clock being set or logs being joined
+TICK_S = 0.02  # waking costs more than decoding, so pieces this close are handed over together
+READ_AHEAD = 256
+
+T = TypeVar("T")
+
+
+def recorded_gnss(path: Path) -> Iterator[tuple[float, bytes]]:
+    """Every byte of an NMEA log, an epoch at a time, with the seconds since the log's start."""
+    elapsed_s, clock_s, held = 0.0, None, b""
+    try:
+        with opened(path, "rb") as file:
+            while block := file.read(BLOCK_BYTES) + file.readline(BLOCK_BYTES):
+                start = 0
+                for offset, time_s in nmea.epoch_times(block):
+                    if clock_s is not None and time_s != clock_s:
+                        yield elapsed_s, held + block[start:offset]
+                        step_s = (time_s - clock_s) % nmea.DAY_S
+                        elapsed_s = round(elapsed_s + (step_s if step_s <= MAX_GAP_S else 1.0), 6)
+                        held, start = b"", offset
+                    clock_s = time_s
+                held += block[start:]
+                if len(held) > BLOCK_BYTES:
+                    yield elapsed_s, held
+                    held = b""
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: {cause_of(error)}") from None
+    if held:
+        yield elapsed_s, held
+
+
+def recorded_can(
+    path: Path, channel: str | int | None = None, wants: Callable[[int], bool] | None = None
+) -> Iterator[tuple[float, "Message"]]:
+    """The frames of a log in any of python-can's formats, with the seconds since its start.
+
+    `channel` keeps one bus of several. `wants` is a decoder's, and keeps the frames it reads.
+    """
+    from motorcade.runtime.inputs.can_logs import frames_in
+
+    elapsed_s, stamp_s = 0.0, math.nan
+    channels = set()
+    for frame in frames_in(path, wants):
+        step_s = frame.timestamp - stamp_s
+        if not -1.0 < step_s < 0.0:  # the buses of one logger interleave a little out of order
+            elapsed_s += step_s if 0.0 <= step_s <= MAX_GAP_S else 0.0
+            stamp_s = frame.timestamp
+        if channel is not None:
+            channels.add(str(frame.channel))
+            if str(frame.channel) != str(channel):
+                continue
+        if wants is None or wants(frame.arbitration_id | EXTENDED * frame.is_extended_id):
+            yield elapsed_s, frame
+    if channels and str(channel) not in channels:
+        known = ", ".join(sorted(channels))
+        raise InputError(f"{path}: no wanted frame is on channel {channel}; it has {known}")
+
+
+async def replay(
+    recording: Callable[[], Iterator[tuple[float, T]]], deliver: Callable[[T], None], *, loop: bool
+) -> None:
+    """Hand over each piece at its time. The file is read in a thread: an SD card can stall."""
+    clock = asyncio.get_running_loop().time
+    while True:
+        pieces, start_s, at_s, count = recording(), clock(), 0.0, 0
+        while batch := await asyncio.to_thread(list, itertools.islice(pieces, READ_AHEAD)):
+            count += len(batch)
+            now_s = clock() - start_s
+            for at_s, piece in batch:
+                if at_s > now_s:
+                    await asyncio.sleep(max(start_s + at_s - clock(), TICK_S))
+                    now_s = clock() - start_s
+                deliver(piece)
+        if not loop:
+            return
+        await asyncio.sleep(max(at_s / (count - 1), TICK_S) if at_s and count > 1 else 1.0)
+
+
+def opened(path: Path, mode: str, **options: str) -> IO[Any]:
+    opener: Callable[..., IO[Any]] = gzip.open if path.suffix.lower() == ".gz" else open  # type: ignore[assignment]
+    return opener(path, mode, **options)

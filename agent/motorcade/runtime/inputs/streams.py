@@ -1,0 +1,86 @@
+"""Bytes from a TCP server or a serial port, handed over as they come."""
+
+import asyncio
+from collections.abc import Callable
+from typing import NoReturn
+from urllib.parse import urlsplit
+
+from motorcade.errors import InputError
+
+# A pulled cable or a hung receiver raises nothing, so silence has to count as failure.
+SILENCE_S = 10.0
+
+
+class Stream(asyncio.Protocol):
+    """One connection."""
+
+    def __init__(self, on_data: Callable[[bytes], None]) -> None:
+        self._on_data = on_data
+        self._heard = False
+        self._lost: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
+        self._transport: asyncio.BaseTransport | None = None
+
+    async def connect(self, host: str, port: int) -> None:
+        connecting = asyncio.get_running_loop().create_connection(lambda: self, host, port)
+        task = asyncio.ensure_future(connecting)
+        try:  # not wait_for, which can swallow a cancellation before Python 3.12
+            done, _ = await asyncio.wait([task], timeout=SILENCE_S)
+        finally:
+            task.cancel()
+        if not done:
+            raise TimeoutError(f"no answer in {SILENCE_S:.0f} s")
+        task.result()
+
+    async def open_serial(self, device: str, baud: int) -> None:
+        import serial
+
+        try:
+            port = await asyncio.to_thread(serial.Serial, device, baud)
+        except (ValueError, OverflowError) as error:
+            raise OSError(f"cannot set {baud} baud: {error}") from None
+        await asyncio.get_running_loop().connect_read_pipe(lambda: self, port)
+
+    async def until_lost(self) -> NoReturn:
+        while not (await asyncio.wait([self._lost], timeout=SILENCE_S))[0]:
+            if not self._heard:
+                raise TimeoutError(f"nothing received for {SILENCE_S:.0f} s")
+            self._heard = False
+        raise self._lost.result()
+
+    def write(self, data: bytes) -> None:
+        """Dropped while earlier data waits: what is written here is stale by then."""
+        transport = self._transport
+        assert isinstance(transport, asyncio.WriteTransport)
+        if not transport.is_closing() and not transport.get_write_buffer_size():
+            transport.write(data)
+
+    def close(self) -> None:
+        if self._transport is not None:
+            self._transport.close()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = transport
+
+    def data_received(self, data: bytes) -> None:
+        self._heard = True
+        try:
+            self._on_data(data)
+        except Exception as error:  # noqa: BLE001  (raised again by until_lost)
+            self.connection_lost(error)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if not self._lost.done():
+            self._lost.set_result(exc or ConnectionError("closed at the other end"))
+
+
+def address(source: str, form: str, default_port: int | None = None) -> tuple[str, int]:
+    """The host and port of a URL, which should look like `form`."""
+    try:
+        url = urlsplit(source)
+        host, port = url.hostname or "127.0.0.1", url.port or default_port
+        host.encode("idna")
+    except ValueError:
+        port = None
+    if port is None or "://" not in source:
+        raise InputError(f"{source}: expected {form}, with a port from 1 to 65535")
+    return host, port

@@ -1,0 +1,79 @@
+"""Keeps an input open, and knows what state it is in."""
+
+import asyncio
+import logging
+import os
+import time
+from abc import ABC, abstractmethod
+from typing import Any
+
+from motorcade.errors import MotorcadeError
+
+FIRST_RETRY_S = 0.1
+LAST_RETRY_S = 2.0
+
+log = logging.getLogger("motorcade.inputs")
+
+
+class Input(ABC):
+    """A source that is opened again whenever it fails. It counts as open once it gives data."""
+
+    def __init__(self, name: str, source: str | None) -> None:
+        self._name = name
+        self._source = source
+        self._state = "off" if source is None else "waiting"
+        self._error: str | None = None
+        self._failures = 0
+        self._heard_s: float | None = None
+
+    async def run(self) -> None:
+        """Read until cancelled."""
+        retry_s = FIRST_RETRY_S
+        while self._source is not None:
+            heard_s = self._heard_s
+            try:
+                await self.read()
+            except (OSError, MotorcadeError) as error:
+                self._failed(cause_of(error))
+            else:
+                self._state = "ended"
+                log.info("%s %s: the log has ended", self._name, self._source)
+                break
+            retry_s = min(2 * retry_s, LAST_RETRY_S) if heard_s == self._heard_s else FIRST_RETRY_S
+            await asyncio.sleep(retry_s)
+        await asyncio.Event().wait()
+
+    @abstractmethod
+    async def read(self) -> None:
+        """Open the source once, and read until it fails. Only a log returns, at its end."""
+
+    def status(self) -> dict[str, Any]:
+        silent_s = None if self._heard_s is None else round(time.monotonic() - self._heard_s, 3)
+        return {
+            "source": self._source and str(self._source),
+            "state": self._state,
+            "open": self._state == "open",
+            "last_error": self._error,
+            "failures": self._failures,
+            "silent_s": silent_s,
+        }
+
+    def _heard(self) -> None:
+        self._heard_s = time.monotonic()
+        if self._state != "open":
+            self._state = "open"
+            log.info("%s %s: reading", self._name, self._source)
+
+    def _failed(self, cause: str) -> None:
+        if (self._state, self._error) != ("failed", cause):
+            log.warning("%s %s: %s; trying again", self._name, self._source, cause)
+        self._state, self._error = "failed", cause
+        self._failures += 1
+
+
+def cause_of(error: Exception) -> str:
+    """The system's words for a failure, without the numbers that libraries wrap them in."""
+    number = getattr(error, "errno", None) or getattr(error, "error_code", None)
+    if isinstance(error, OSError) and number and number > 0:
+        return os.strerror(number)
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__

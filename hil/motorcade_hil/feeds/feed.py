@@ -1,0 +1,77 @@
+"""One vehicle's emulated GNSS receiver and CAN bus."""
+
+import time
+
+import can
+
+from motorcade.settings import Location
+from motorcade.vehicle.readings import Fix, Motion
+from motorcade.vehicle.settings import CanSettings, GnssSettings
+from motorcade_hil.feeds import encoding
+from motorcade_hil.feeds.ports import Listener, Port, SocketcandListener
+
+
+class Feed:
+    """Serves NMEA over TCP and CAN as socketcand does. As on a wire, nothing waits for a reader."""
+
+    def __init__(self, gnss: Port, bus: Port) -> None:
+        self._gnss, self._bus = gnss, bus
+        self.gnss_settings = GnssSettings(source=Location(f"tcp://{gnss.address}"))
+        self.can_settings = CanSettings(
+            source=Location(f"socketcand://{bus.address}/can0"),
+            dbc=encoding.DBC,
+            signals=encoding.signal_map(),
+        )
+
+    @classmethod
+    async def open(cls, host: str = "127.0.0.1") -> "Feed":
+        gnss, bus = Port(), Port()
+        await gnss.open(host, Listener)
+        try:
+            await bus.open(host, SocketcandListener)
+        except BaseException:
+            await gnss.close()
+            raise
+        return cls(gnss, bus)
+
+    @property
+    def gnss_connected(self) -> bool:
+        return self._gnss.connected
+
+    @property
+    def can_connected(self) -> bool:
+        return self._bus.connected
+
+    @property
+    def dropped(self) -> int:
+        """Writes that a stalled agent had no room for."""
+        return self._gnss.dropped + self._bus.dropped
+
+    @property
+    def transmitted(self) -> int:
+        """Frames that the agent put on the bus."""
+        return self._bus.received
+
+    def send_fix(self, fix: Fix) -> None:
+        self._gnss.send(encoding.sentences(fix, time.monotonic()))
+
+    def send_nmea(self, data: bytes) -> None:
+        self._gnss.send(data)
+
+    def send_motion(self, motion: Motion) -> None:
+        self._bus.send(b"".join(map(_element, encoding.frames(motion))))
+
+    def send_frame(self, message: can.Message) -> None:
+        if not message.is_remote_frame:  # for which the protocol has no form
+            self._bus.send(_element(message))
+
+    async def close(self) -> None:
+        await self._gnss.close()
+        await self._bus.close()
+
+
+def _element(frame: can.Message) -> bytes:
+    can_id = f"{frame.arbitration_id:0{8 if frame.is_extended_id else 3}X}"
+    if frame.is_error_frame:
+        return f"< error {can_id} {frame.timestamp:.6f} >".encode()
+    return f"< frame {can_id} {frame.timestamp:.6f} {frame.data.hex().upper()} >".encode()

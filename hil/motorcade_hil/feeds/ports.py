@@ -1,0 +1,91 @@
+"""TCP ports that send the same bytes to whoever is connected, and never wait for them."""
+
+import asyncio
+import socket
+
+SEND_BUFFER_BYTES = 1 << 15  # in the kernel, and as much again here
+# python-can takes the last "< ok >" for a failure if a frame arrives in the same read.
+HANDSHAKE_GRACE_S = 0.1
+MAX_COMMAND_BYTES = 512
+
+
+class Listener(asyncio.Protocol):
+    """A reader of a plain stream."""
+
+    def __init__(self, port: "Port") -> None:
+        self.port = port
+        self.ready = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        assert isinstance(transport, asyncio.Transport)
+        self.transport = transport
+        connection = transport.get_extra_info("socket")
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER_BYTES)
+        self.port.listeners.append(self)
+        self.greet()
+
+    def connection_lost(self, exc: Exception | None) -> None:  # noqa: ARG002
+        self.port.listeners.remove(self)
+
+    def greet(self) -> None:
+        self.ready = True
+
+
+class SocketcandListener(Listener):
+    """A client of socketcand's raw mode."""
+
+    _tail = b""
+
+    def greet(self) -> None:
+        self.transport.write(b"< hi >")
+
+    def data_received(self, data: bytes) -> None:
+        *commands, tail = (self._tail + data).split(b">")
+        self._tail = tail[-MAX_COMMAND_BYTES:]
+        for command in commands:
+            verb = command.rpartition(b"<")[2].split()[:1]
+            if verb == [b"send"]:
+                self.port.received += 1
+            elif verb == [b"open"]:
+                self.transport.write(b"< ok >")
+            elif verb == [b"rawmode"]:
+                self.transport.write(b"< ok >")
+                asyncio.get_running_loop().call_later(HANDSHAKE_GRACE_S, super().greet)
+            else:
+                self.transport.close()
+
+
+class Port:
+    """What a stalled listener has no room for is dropped whole, and counted."""
+
+    def __init__(self) -> None:
+        self.listeners: list[Listener] = []
+        self.dropped = 0
+        self.received = 0
+
+    async def open(self, host: str, kind: type[Listener]) -> None:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self._server = await asyncio.get_running_loop().create_server(
+            lambda: kind(self), host, 0, family=family
+        )
+        number = self._server.sockets[0].getsockname()[1]
+        self.address = f"[{host}]:{number}" if ":" in host else f"{host}:{number}"
+
+    @property
+    def connected(self) -> bool:
+        return any(listener.ready for listener in self.listeners)
+
+    def send(self, data: bytes) -> None:
+        for listener in self.listeners:
+            if not listener.ready or listener.transport.is_closing():
+                continue
+            if listener.transport.get_write_buffer_size() < SEND_BUFFER_BYTES:
+                listener.transport.write(data)
+            else:
+                self.dropped += 1
+
+    async def close(self) -> None:
+        self._server.close()
+        for listener in self.listeners:
+            listener.transport.abort()
+        await asyncio.sleep(0)  # in which the transports close their sockets
