@@ -65,8 +65,8 @@ async def _start(staging: Path, endpoint: Endpoint) -> asyncio.subprocess.Proces
     if os.geteuid() == 0 and (endpoint.tls or not is_loopback(endpoint.host)):
         nobody = pwd.getpwnam("nobody")  # what faces a network does not run as root
         account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-        for file in (staging, *staging.iterdir()):
-            os.chown(file, nobody.pw_uid, nobody.pw_gid)
+        for name in (".", CONFIGURATION, *(TLS_FILES if endpoint.tls else ())):
+            os.chown(staging / name, nobody.pw_uid, nobody.pw_gid)
     parent, libc = os.getpid(), ctypes.CDLL(None)
 
     def die_with_parent() -> None:

@@ -10,9 +10,8 @@ ACCESS_RULES = "access.acl"
 REVOKED = "revoked.crl"
 TLS_FILES = (TLS_AUTHORITY, TLS_CERTIFICATE, TLS_KEY, REVOKED, ACCESS_RULES)
 
-# For each client that reads too slowly.
-MAX_QUEUED_BYTES = 8 << 20
-MAX_QUEUED_MESSAGES = 2000
+# For each client that reads too slowly. At QoS 0, Mosquitto 2.0.11 heeds no limit in bytes.
+MAX_QUEUED_MESSAGES = 1000
 
 
 def configuration(host: str | None, port: int, tls_directory: Path | None) -> str:
@@ -23,15 +22,15 @@ def configuration(host: str | None, port: int, tls_directory: Path | None) -> st
 # Nothing is stored, so a power cut can corrupt nothing.
 persistence false
 retain_available false
-max_qos 0
 set_tcp_nodelay true
 max_packet_size {MAX_PACKET_BYTES}
-max_queued_bytes {MAX_QUEUED_BYTES}
 max_queued_messages {MAX_QUEUED_MESSAGES}
 sys_interval 0
 connection_messages false
 
+# A listener's own options must follow it: before it, they open port 1883 on every address.
 listener {port} {host or ""}
+max_qos 0
 """
     if tls_directory is None:
         return f"{common}allow_anonymous true\n"

@@ -1,7 +1,13 @@
-"""Checks on the values of command-line options."""
+"""Command-line options that the commands share, and checks on their values."""
 
 import argparse
+import contextlib
+import ipaddress
+import re
 from collections.abc import Callable
+from pathlib import Path
+
+from motorcade.runtime.broker_settings import check_prefix
 
 
 def whole_number(low: int, high: int) -> Callable[[str], int]:
@@ -14,3 +20,24 @@ def whole_number(low: int, high: int) -> Callable[[str], int]:
 
 
 port_number = whole_number(1, 65535)
+
+
+def add_fleet(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("fleet", type=Path, metavar="FLEET", help="the fleet's directory")
+
+
+def address(text: str) -> str:
+    """An IP address or a host name, as a certificate spells it."""
+    with contextlib.suppress(ValueError):
+        return str(ipaddress.ip_address(text.strip("[]")))
+    # A name's last label is never a number, which catches a mistyped IP address.
+    if len(text) > 253 or not re.fullmatch(r"([a-z\d-]{1,63}\.)*[a-z][a-z\d-]{0,62}", text.lower()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not an IP address or a host name")
+    return text.lower()
+
+
+def prefix(text: str) -> str:
+    try:
+        return check_prefix(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None

@@ -5,7 +5,7 @@ import contextlib
 import subprocess
 
 from motorcade.runtime.mqtt import BrokerSettings, Connection
-from tests.support.processes import BIN, eventually, free_port
+from tests.support.processes import BIN, command, eventually, free_port
 
 
 @contextlib.contextmanager
@@ -48,3 +48,18 @@ async def connected(connection, *topics):
         task.cancel()
         with contextlib.suppress(asyncio.CancelledError):
             await task
+
+
+def broker_tool(*arguments):
+    """The output of a `motorcade-broker` command that must succeed."""
+    done = command("motorcade-broker", *arguments)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def refusal(*arguments, **options):
+    """The one message of a `motorcade-broker` command that must be refused."""
+    done = command("motorcade-broker", *arguments, **options)
+    assert done.returncode == 2
+    assert len(done.stderr.splitlines()) == 1, done.stderr
+    return done.stderr

@@ -1,6 +1,7 @@
 """The socket to the broker: opened without blocking the event loop, and tuned for low delay."""
 
 import asyncio
+import errno
 import os
 import socket
 import ssl
@@ -22,7 +23,7 @@ _OPTIONS = (
     # Milliseconds for which sent bytes may go unacknowledged before the link counts as dead.
     (socket.IPPROTO_TCP, "TCP_USER_TIMEOUT", 4000),
     # This buffer is the only incoming queue.
-    (socket.SOL_SOCKET, "SO_RCVBUF", 256 << 10),
+    (socket.SOL_SOCKET, "SO_RCVBUF", 1 << 20),
 )
 _NOT_YET = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
@@ -83,10 +84,12 @@ async def _connect(family: int, address: tuple[object, ...]) -> socket.socket:
         for level, name, value in _OPTIONS:
             if hasattr(socket, name):  # a laptop that runs the harness may not be Linux
                 link.setsockopt(level, getattr(socket, name), value)
-        if error := link.connect_ex(address):
+        error = link.connect_ex(address)
+        if error == errno.EINPROGRESS:
             await _ready(link, writing=True, timeout_s=CONNECT_TIMEOUT_S)
-            if error := link.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
-                raise OSError(error, os.strerror(error))
+            error = link.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+        if error:
+            raise OSError(error, os.strerror(error))  # noqa: TRY301
     except BaseException:
         link.close()
         raise
@@ -198,7 +201,8 @@ class BufferedSocket:
         except _NOT_YET:
             return 0
         except OSError as error:
-            self._on_failure(error)
+            # After the reader's turn: it may find a TLS alert that says why.
+            self._loop.call_later(0, self._on_failure, error)
             return len(data)
 
     def close(self) -> None:
@@ -207,3 +211,4 @@ class BufferedSocket:
             self._loop.remove_writer(self._link)
             self._link.close()
         self._received = b""
+        self.unsent.clear()

@@ -86,8 +86,8 @@ def load_identity(directory: Path) -> Identity:
 
 def save_identity(directory: Path, identity: Identity) -> None:
     """Write an identity, or renew one. A directory that holds another key is refused."""
-    if _ensure_key(directory, identity.key.seed).public_key != identity.key.public_key:
-        raise InputError(f"{directory / KEY}: holds another key; choose another directory")
+    check_key(directory, identity.key.public_key)
+    _ensure_key(directory, identity.key.seed)
     save_certificate(directory, identity.certificate, identity.fleet_key, identity.bulletin)
 
 
@@ -96,6 +96,12 @@ def save_certificate(
 ) -> None:
     write_record(directory / BULLETIN, BulletinFile(bulletin))
     write_record(directory / CERTIFICATE, CertificateFile(fleet_key, certificate))
+
+
+def check_key(directory: Path, public_key: bytes) -> None:
+    """Refuse to go on if `directory` is the identity of a vehicle with another key."""
+    if (directory / KEY).exists() and _load_key(directory).public_key != public_key:
+        raise InputError(f"{directory / KEY}: holds another key; choose another directory")
 
 
 def check_name(name: str) -> str:

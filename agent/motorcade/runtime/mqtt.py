@@ -106,7 +106,10 @@ class Connection:
         }
 
     async def check(self) -> None:
-        """Connect once and leave. Raises InputError, naming the URL and the cause."""
+        """Connect once and leave. Raises InputError, naming the URL and the cause.
+
+        A broker allows one session an id, so a running connection with this id has to reconnect.
+        """
         if cause := await self._attempt(DirectClient.open):
             raise InputError(f"broker {self._endpoint}: {cause}")
 
@@ -120,7 +123,7 @@ class Connection:
             finally:
                 self._disconnected()
             if self._connections > connections or cause != self._last_error:
-                log.warning("broker %s: %s; trying again", self._endpoint, cause)
+                log.warning("waiting for the broker %s: %s", self._endpoint, cause)
             self._last_error = cause
             # Two units with one identity throw each other out; that must not become a spin.
             if self._connections > connections and time.monotonic() - began_s > LAST_RETRY_S:
@@ -230,12 +233,12 @@ def _explain(error: Exception) -> str:
             return cause
     if isinstance(error, OSError | MqttError):
         return getattr(error, "strerror", None) or str(error)
-    return f"the answer is not MQTT ({error!r})"
+    return "the answer is not MQTT; check the port"
 
 
 _CLOSED = "the broker closed the connection"
 _CAUSES = (
-    (ConnectionRefusedError, "connection refused; is `motorcade-broker serve` running there?"),
+    (ConnectionRefusedError, "connection refused; start a broker there, or check the port"),
     (socket.gaierror, "unknown host; check the name, or use the broker's IP address"),
     (TimeoutError, "no answer in time; check the address, the network and any firewall"),
     (ssl.SSLError, "TLS: the handshake or the link broke off; does this port speak TLS?"),

@@ -44,7 +44,10 @@ class DirectClient(aiomqtt.Client):
         paho: Any = self._client
         paho._create_socket = lambda: self._socket  # noqa: SLF001
         paho.on_message = lambda _, __, message: on_message(message.topic, message.payload)
-        paho.on_disconnect = lambda *_: self.fail(TimeoutError())  # other causes came first
+        # Besides what the socket reports, paho hangs up on silence and on bytes that are not MQTT.
+        paho.on_disconnect = lambda _, __, ___, reason, ____: self.fail(
+            TimeoutError() if reason == "Keep alive timeout" else ValueError(str(reason))
+        )
         # Without these paho writes at once, and builds no objects to report that it has.
         paho.on_publish = paho.on_socket_register_write = paho.on_socket_unregister_write = None
         paho.on_socket_open = paho.on_socket_close = None

@@ -1,0 +1,165 @@
+"""A fleet's directory: the authority's keys, and the register of whom it has certified."""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+
+from motorcade.errors import InputError
+from motorcade.runtime import identity_files
+from motorcade.runtime.identity_files import BULLETIN, BulletinFile, Request, Seed
+from motorcade.runtime.stored import Record, read_record, write_atomically, write_record
+from motorcade.settings import unknown
+from motorcade.wire.identity import Bulletin, SigningKey, short_hash
+from motorcade_broker.authority import Authority, clock_s
+from motorcade_broker.mosquitto_config import REVOKED
+from motorcade_broker.tls import TlsAuthority
+
+AUTHORITY_KEY = "authority.key"
+REGISTER = "register.json"
+BROKER = "broker"
+_EARLIEST_DATE_S = 1_735_689_600  # 2025: a clock before this has not been set
+
+
+class AuthorityKeyFile(Record, frozen=True, tag="motorcade-authority/1"):
+    """The secrets behind the fleet's key and its TLS authority."""
+
+    seed: Seed
+    tls_seed: Seed
+
+
+class Member(msgspec.Struct, frozen=True):
+    """A vehicle that was certified."""
+
+    name: str
+    expires_s: int
+
+
+class RegisterFile(Record, frozen=True, tag="motorcade-register/1"):
+    """Members by id in hex, and the last bulletin. One file, so that they always agree."""
+
+    members: dict[str, Member]
+    bulletin: Bulletin
+
+
+class Fleet:
+    """Get one from `Fleet.opened`."""
+
+    def __init__(self, directory: Path) -> None:
+        mend = "name the directory that `motorcade-broker init` made"
+        keys = read_record(AuthorityKeyFile, directory / AUTHORITY_KEY, mend, secret=True)
+        register = read_record(RegisterFile, directory / REGISTER, "restore it from a backup")
+        self.directory = directory
+        self.members = register.members
+        self.authority = Authority(SigningKey(keys.seed), register.bulletin, clock_s())
+        self.tls = TlsAuthority(keys.tls_seed)
+
+    @classmethod
+    def create(cls, directory: Path) -> None:
+        authority = Authority.create()
+        _check_date(authority.now_s)
+        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with _locked(directory):
+            if (directory / AUTHORITY_KEY).exists():
+                raise InputError(f"{directory}: already holds a fleet; choose another directory")
+            # The key goes last: if the power fails before that, `init` can be run again.
+            write_record(directory / REGISTER, RegisterFile({}, authority.listed))
+            keys = AuthorityKeyFile(authority.key.seed, os.urandom(32))
+            write_record(directory / AUTHORITY_KEY, keys, secret=True)
+
+    @classmethod
+    @contextlib.contextmanager
+    def opened(cls, directory: Path) -> Iterator["Fleet"]:
+        """One command at a time, so that none loses what another wrote."""
+        if not directory.is_dir():
+            raise InputError(f"{directory}: no such fleet; make one with `motorcade-broker init`")
+        with _locked(directory):
+            yield cls(directory)
+
+    def enroll(
+        self, requests: Sequence[tuple[bytes, Request]], valid_s: int, out: Path
+    ) -> list[bytes]:
+        """Certify all of the keys or none, writing each one's public files to `out`/NAME."""
+        ids = [short_hash(public_key) for public_key, _ in requests]
+        revoked = {each.hex() for each in self.authority.listed.revoked}
+        holders = {each.name: key for key, each in self.members.items() if key not in revoked}
+        members = dict(self.members)
+        for vehicle_id, (_, request) in zip(map(bytes.hex, ids), requests, strict=True):
+            if vehicle_id in revoked:
+                raise InputError(
+                    f"{request.name}: its key ({vehicle_id}) is revoked for good; move its "
+                    "identity directory away, and enrol it with new keys"
+                )
+            if holders.setdefault(request.name, vehicle_id) != vehicle_id:
+                raise InputError(
+                    f"{request.name}: the name belongs to {holders[request.name]}; give each "
+                    "unit its own (`motorcade keygen --name`), or revoke the other first"
+                )
+            members[vehicle_id] = Member(request.name, self.authority.now_s + valid_s)
+        for public_key, request in requests:
+            identity_files.check_key(out / request.name, public_key)
+        self.members = members
+        self.revoke()
+        for public_key, request in requests:
+            self._write_certificates(out / request.name, public_key, request, valid_s)
+        return ids
+
+    def revoke(self, *vehicle_ids: bytes) -> None:
+        """Issue and store the next bulletin. With no ids, it only tells the fleet the time."""
+        _check_date(self.authority.now_s)
+        bulletin = self.authority.revoke(*vehicle_ids)
+        write_record(self.directory / REGISTER, RegisterFile(self.members, self.authority.listed))
+        write_record(self.directory / BULLETIN, BulletinFile(bulletin))
+        self.write_revocation_list(self.directory)
+        if (self.directory / BROKER / REVOKED).exists():
+            self.write_revocation_list(self.directory / BROKER)
+
+    def find(self, name_or_id: str) -> list[bytes]:
+        """The ids that go, or ever went, by this name; or this id."""
+        if name_or_id.lower() in self.members:
+            return [bytes.fromhex(name_or_id)]
+        found = [
+            bytes.fromhex(key) for key, each in self.members.items() if each.name == name_or_id
+        ]
+        if not found:
+            names = {each.name for each in self.members.values()}
+            raise InputError(f"{self.directory}: {unknown('vehicle', name_or_id, names)}")
+        return found
+
+    def write_revocation_list(self, directory: Path) -> None:
+        write_atomically(directory / REVOKED, self.tls.revocation_list(self.authority.listed))
+
+    def write_tls_certificates(self, directory: Path, certificate: bytes) -> None:
+        write_atomically(directory / identity_files.TLS_AUTHORITY, self.tls.own_certificate())
+        write_atomically(directory / identity_files.TLS_CERTIFICATE, certificate)
+
+    def _write_certificates(
+        self, directory: Path, public_key: bytes, request: Request, valid_s: int
+    ) -> None:
+        authority = self.authority
+        directory.mkdir(parents=True, exist_ok=True)
+        certificate = authority.certify(public_key, request.name, valid_s)
+        identity_files.save_certificate(
+            directory, certificate, authority.key.public_key, authority.bulletin
+        )
+        self.write_tls_certificates(
+            directory, self.tls.certify_vehicle(short_hash(public_key), request.tls_public_key)
+        )
+
+
+def _check_date(now_s: int) -> None:
+    if now_s < _EARLIEST_DATE_S:
+        raise InputError("this machine's clock is not set; the authority needs today's date")
+
+
+@contextlib.contextmanager
+def _locked(directory: Path) -> Iterator[None]:
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
