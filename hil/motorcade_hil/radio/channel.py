@@ -22,7 +22,7 @@ from motorcade_hil.radio.tally import Tally
 # Off the beat of any beacon rate, so that samples do not fall in step with the frames.
 _BUSY_SAMPLE_S = 0.003_71
 # Up to this many waiting stations, asking each is cheaper than finding those near a frame.
-_FEW = 16
+_FEW = 10
 
 F = TypeVar("F")
 
@@ -143,7 +143,7 @@ class Channel(ABC, Generic[F]):
         burst = self._medium.start(view, now_s)
         self._timers.at(now_s + airtime_s, self._end, sender, burst, margins)
         if self._counting:
-            self._freeze(burst[0], now_s + DETECTION_S)
+            self._freeze(view.near, now_s + DETECTION_S)
 
     def _freeze(self, near: Indices, detected_s: float) -> None:
         for station in self._among(self._counting, near):
@@ -156,7 +156,7 @@ class Channel(ABC, Generic[F]):
                     self._frozen[station] = self._counting.pop(station)
 
     def _end(self, sender: _Sender[F], burst: Burst, margins: Floats) -> None:
-        medium, near = self._medium, burst[0]
+        medium, near = self._medium, burst[0].near
         if self._timers.now_s >= self._sample_s:
             self.sample_busy()
         medium.end(burst)

@@ -2,25 +2,36 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from motorcade_hil.radio.phy import Floats
-from motorcade_hil.radio.tally import BINS, MAX_DISTANCE_M, Bins, Tally, distance_bins
+from motorcade_hil.radio.tally import MAX_DISTANCE_M, Bins, Tally, distance_bins
 
 Indices = NDArray[np.intp]
 Distances = NDArray[np.float32]
 
-# One station's view of the others, which stays usable after they have moved:
-# - the stations on air within the horizon, with itself and some farther ones;
-# - its own place among them;
-# - its mean signal at each of them, 0 at itself;
-# - the distance bin of each of them and then of farther ones; None if it is not measured.
-View = tuple[Indices, int, Floats, Bins | None]
-
 # Larger groups spread numpy's overhead more thinly; smaller ones have fewer stations around them.
-_GROUP_STATIONS = 40
+_GROUP_STATIONS = 60
+# A slice over this many stations for each one near still beats picking those out by index.
+_SLICE_WORTH = 2
+
+
+@dataclass(slots=True)
+class View:
+    """One station's view of the others, which stays usable after they have moved."""
+
+    #: The stations on air within the horizon, and some others, and its own place among them.
+    near: Indices
+    own: int
+    #: Selects `near` from an array of all stations, as cheaply as can be.
+    span: Indices | slice
+    #: Its mean signal at each of `near`; 0 at itself and at any that is off air.
+    signal: Floats
+    #: The distance bin of each of `near`, then of farther stations; None if it is not measured.
+    bins: Bins | None
 
 
 class Layout:
@@ -34,7 +45,9 @@ class Layout:
         tally: Tally,
     ) -> None:
         self._horizon_m, self._signal, self._tally = horizon_m, signal, tally
-        self._x_m = self._y_m = np.zeros(stations)
+        self._everyone = np.arange(stations)
+        # A station that is off air is infinitely far away.
+        self._x_m = self._y_m = np.full(stations, math.inf)
         self._on_air = self._is_measured = np.zeros(stations, np.bool_)
         #: Replaced, never changed, so that `is` tells whether anyone has come or gone.
         self.on_air: list[bool] = self._on_air.tolist()
@@ -43,7 +56,7 @@ class Layout:
         self._groups: _Groups | None = None
 
     def place(self, x_m: Floats, y_m: Floats, on_air: NDArray[np.bool_]) -> None:
-        x_m, y_m = np.where(on_air, x_m, 0.0), np.where(on_air, y_m, 0.0)
+        x_m, y_m = np.where(on_air, x_m, math.inf), np.where(on_air, y_m, math.inf)
         if not np.array_equal(on_air, self._on_air):
             self._on_air, self.on_air = on_air.copy(), on_air.tolist()
         elif np.array_equal(x_m, self._x_m) and np.array_equal(y_m, self._y_m):
@@ -54,13 +67,13 @@ class Layout:
         self._views, self._groups = {}, None
 
     def distance_m(self, one: int, other: int) -> float:
+        """From a station that is on air."""
         x_m, y_m = self._x_m.item, self._y_m.item
         return math.hypot(x_m(one) - x_m(other), y_m(one) - y_m(other))
 
     def distances_m(self, one: int, others: Indices) -> Floats:
-        """Infinite to those that are off air."""
-        apart_m = np.hypot(self._x_m[others] - self._x_m[one], self._y_m[others] - self._y_m[one])
-        return np.where(self._on_air[others], apart_m, math.inf)
+        """From a station that is on air."""
+        return np.hypot(self._x_m[others] - self._x_m[one], self._y_m[others] - self._y_m[one])
 
     def view(self, station: int) -> View:
         """From a station that is on air."""
@@ -73,15 +86,36 @@ class Layout:
     def _survey(self, station: int) -> None:
         if self._groups is None:
             self._groups = _Groups(self._x_m, self._y_m, np.flatnonzero(self._on_air))
-        members, near, distance_m = self._groups.around(station, self._horizon_m)
-        # Members come first among the columns, so each meets itself on the diagonal.
+        members, near, far = self._groups.around(station, self._horizon_m)
+        span: Indices | slice = near
+        owns = np.arange(len(members))
+        if len(self._everyone) <= _SLICE_WORTH * len(near):
+            near, far, span, owns = self._everyone, far[:0], slice(None), members
+        distance_m = self._distances_m(members, np.concatenate((near, far)))
+        distance_m[np.arange(len(members)), owns] = math.inf
         signals = self._signal(distance_m[:, : len(near)]).astype(np.float64)
-        bins = distance_bins(distance_m)
-        np.fill_diagonal(signals, 0)
-        np.fill_diagonal(bins, BINS)
-        measured = self._is_measured[members].tolist()
-        for own, member in enumerate(members.tolist()):
-            self._views[member] = near, own, signals[own], bins[own] if measured[own] else None
+        for member, own, signal, bins, measured in zip(
+            members.tolist(),
+            owns.tolist(),
+            signals,
+            distance_bins(distance_m),
+            self._is_measured[members].tolist(),
+            strict=True,
+        ):
+            self._views[member] = View(near, own, span, signal, bins if measured else None)
+
+    def _distances_m(self, rows: Indices, columns: Indices) -> Distances:
+        # Measured from one of the group, single precision is enough even for map coordinates.
+        across, up = (
+            (axis[columns] - axis[rows[0]]).astype(np.float32)
+            - (axis[rows, None] - axis[rows[0]]).astype(np.float32)
+            for axis in (self._x_m, self._y_m)
+        )
+        across *= across
+        up *= up
+        across += up
+        distance_m: Distances = np.sqrt(across, out=across)
+        return distance_m
 
 
 class _Groups:
@@ -104,29 +138,19 @@ class _Groups:
         yield from self._split(ranks[: len(ranks) // 2])
         yield from self._split(ranks[len(ranks) // 2 :])
 
-    def around(self, station: int, horizon_m: float) -> tuple[Indices, Indices, Distances]:
-        """A station's group; those within the group's horizon; each member's distances.
-
-        The distances go on to the stations beyond the horizon that the tally counts.
-        """
+    def around(self, station: int, horizon_m: float) -> tuple[Indices, Indices, Indices]:
+        """A station's group; the group and all within its horizon; others that the tally counts."""
         ranks = self._leaves[self._leaf_of[station]]
-        x_m, y_m = self._x_m[ranks], self._y_m[ranks]
-        west_m, east_m, south_m, north_m = x_m.min(), x_m.max(), y_m.min(), y_m.max()
+        x_m, y_m = self._x_m[ranks].tolist(), self._y_m[ranks].tolist()
+        west_m, east_m, south_m, north_m = min(x_m), max(x_m), min(y_m), max(y_m)
         reach_m = max(horizon_m, MAX_DISTANCE_M)
         low, high = self._x_m.searchsorted((west_m - reach_m - 1, east_m + reach_m + 1)).tolist()
-        # Measured from the group's corner, single precision is enough even for map coordinates.
-        x = (self._x_m[low:high] - west_m).astype(np.float32)
-        y = (self._y_m[low:high] - south_m).astype(np.float32)
-        outside_x = np.maximum(np.maximum(-x, x - float(east_m - west_m)), 0)
-        outside_y = np.maximum(np.maximum(-y, y - float(north_m - south_m)), 0)
-        outside_m = np.sqrt(outside_x * outside_x + outside_y * outside_y)
-        own = ranks - low
-        outside_m[own] = math.inf
-        within = outside_m <= horizon_m
-        near = np.concatenate((own, within.nonzero()[0]))
-        columns = np.concatenate((near, (~within & (outside_m <= reach_m)).nonzero()[0]))
-        across, up = x[columns] - x[own, None], y[columns] - y[own, None]
-        across *= across
-        up *= up
-        across += up
-        return self._stations[ranks], self._stations[near + low], np.sqrt(across, out=across)
+        strip, x, y = self._stations[low:high], self._x_m[low:high], self._y_m[low:high]
+        x = x - np.minimum(np.maximum(x, west_m), east_m)
+        y = y - np.minimum(np.maximum(y, south_m), north_m)
+        outside_m2 = x * x + y * y
+        outside_m2[ranks - low] = math.inf
+        within = outside_m2 <= horizon_m**2
+        members = self._stations[ranks]
+        near = np.concatenate((members, strip[within]))
+        return members, near, strip[~within & (outside_m2 <= reach_m**2)]

@@ -17,9 +17,9 @@ MAX_SNR = 1e8
 # A sender drowns its own receiver, which is all that half duplex needs.
 _OWN_POWER = 100 * MAX_SNR
 
-# A frame on the air: the stations around, its power at each, the places among those of the
-# receivers that locked on to it, and those receivers.
-Burst = tuple[Indices, Floats, Indices, Indices]
+# A frame on the air: its sender's view, its power at each station near, the places among those
+# of the receivers that locked on to it, and those receivers.
+Burst = tuple[View, Floats, Indices, Indices]
 
 
 class Medium:
@@ -51,36 +51,36 @@ class Medium:
         return int(np.count_nonzero(busy))
 
     def start(self, view: View, now_s: float) -> Burst:
-        near, own, signal, _ = view
+        span, signal = view.span, view.signal
         total, peak, bar = self._total, self._peak, self._bar
         offset = int(self._uniform() * FADES)
-        power = signal * self._fades[offset : offset + len(near)]
+        power = signal * self._fades[offset : offset + len(signal)]
 
         if now_s < self._detected_s:
             for receivers in self._undetected:
                 bar[receivers] = self._sensitivity
-            bars = bar[near]
+            bars = bar[span].copy()
             for receivers in self._undetected:
                 bar[receivers] = self._locked
         else:
             self._undetected, self._detected_s = [], now_s + DETECTION_S
-            bars = bar[near]
-        totals = total[near]
+            bars = bar[span]
+        totals = total[span]
         places = (power > np.maximum(bars, totals * self._preamble_snr)).nonzero()[0]
-        receivers = near[places]
+        receivers = view.near[places]
         bar[receivers] = self._locked
         self._undetected.append(receivers)
 
-        power[own] = _OWN_POWER
+        power[view.own] = _OWN_POWER
         totals += power
-        total[near] = totals
+        total[span] = totals
         peak[receivers] = self._sensitivity  # below this frame's own power, so forgotten at once
-        peak[near] = np.maximum(peak[near], totals)
-        return near, power, places, receivers
+        peak[span] = np.maximum(peak[span], totals)
+        return view, power, places, receivers
 
     def end(self, burst: Burst) -> None:
-        near, power, _, receivers = burst
-        self._total[near] -= power
+        view, power, _, receivers = burst
+        self._total[view.span] -= power
         self._bar[receivers] = self._sensitivity
 
     def decoders(self, burst: Burst, margins: Floats) -> Indices:

@@ -41,9 +41,11 @@ class PathLoss:
 
     def snrs(self, distance_m: NDArray[np.floating]) -> NDArray[np.floating]:
         """`snr` for an array."""
-        distance_m = np.maximum(distance_m, self._min_distance_m)
-        each = (at_1m * distance_m**-exponent for at_1m, exponent in self._laws)
-        return reduce(np.minimum, each)
+        # By logarithms, which numpy does faster than powers.
+        log_m = np.log(distance_m.clip(self._min_distance_m, math.inf))
+        each = (math.log(at_1m) - exponent * log_m for at_1m, exponent in self._laws)
+        snrs: NDArray[np.floating] = np.exp(reduce(np.minimum, each))
+        return snrs
 
     def distance_m(self, snr: float) -> float:
         """Where the mean signal has fallen to `snr`."""

@@ -51,7 +51,7 @@ class ServiceChannel(Channel[_Hop]):
         if not rates_bps or not all(rates_bps):
             return 0.0
         rivals = sum(
-            other != sender and self._snr(other, sender) > self._audible for other in self._senders
+            other != sender and self._snr(sender, other) > self._audible for other in self._senders
         )
         return 1 / sum(1 / rate_bps for rate_bps in rates_bps) / (1 + rivals)
 
@@ -66,6 +66,8 @@ class ServiceChannel(Channel[_Hop]):
     def _relays(self, sender: int, receiver: int) -> tuple[int, int] | None:
         """The roadside units that take a frame in and send it out; None to send it directly."""
         if not len(self._roadside) or self._goodput_bps(sender, receiver):
+            return None
+        if not (self._layout.on_air[sender] and self._layout.on_air[receiver]):
             return None
         up_m = self._layout.distances_m(sender, self._roadside)
         down_m = self._layout.distances_m(receiver, self._roadside)
@@ -94,8 +96,7 @@ class ServiceChannel(Channel[_Hop]):
                 self._queue(station, onward, counted=counted)
 
     def _prepare(self, station: int, frame: _Hop, failures: int) -> tuple[View, float, Floats]:
-        snr = self._snr(station, frame.to) if self._layout.on_air[frame.to] else 0.0
-        rate_mbps = self._rates.rate_mbps(snr, failures)
+        rate_mbps = self._rates.rate_mbps(self._snr(station, frame.to), failures)
         return (
             self._layout.view(station),
             exchange_s(frame.frame_bytes, rate_mbps),

@@ -37,7 +37,8 @@ class RadioSettings(Settings, frozen=True, kw_only=True):
     shadowing_db: Annotated[float, Meta(ge=0, le=12)] = 3.0
     sensitivity_dbm: Level = -94.0
     preamble_snr_db: Annotated[float, Meta(ge=-20, le=40)] = 4.0
-    carrier_sense_dbm: Level = -85.0
+    #: Total power that makes the channel busy for a station not locked on to a frame.
+    carrier_sense_dbm: Level = -65.0
     #: (Eb/N0 in dB, share of frames lost) points, in place of the NIST model.
     error_curve: tuple[tuple[Decibels, Share], ...] = ()
     beacon_airtime_us: Annotated[float, Meta(ge=40, le=100_000)] | None = None

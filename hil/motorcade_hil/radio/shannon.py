@@ -71,15 +71,15 @@ class ShannonRadio:
     def _beacon_arrives(self, sender: int, frame: object, counted: bool) -> None:  # noqa: FBT001
         if not self._layout.on_air[sender]:
             return
-        near, _, signal, bins = self._layout.view(sender)
-        heard = signal.nonzero()[0]
+        view = self._layout.view(sender)
+        heard, bins = view.signal.nonzero()[0], view.bins
         if counted:
             self._tally.received += len(heard)
             if bins is not None:
                 self._tally.expected_bins.add(bins)
                 self._tally.received_bins.add(bins[heard])
         if len(heard):
-            self._deliver(sender, near[heard].tolist(), frame)
+            self._deliver(sender, view.near[heard].tolist(), frame)
 
     def _frame_arrives(self, sender: int, receiver: int, frame: object, counted: bool) -> None:  # noqa: FBT001
         link = self._links.get((sender, receiver))

@@ -18,7 +18,7 @@ Bins = NDArray[np.uint8]
 
 def distance_bins(distance_m: NDArray[np.floating]) -> Bins:
     """The bin of each distance; `BINS` for one that is too far to count."""
-    bins: Bins = np.minimum(distance_m / BIN_M, BINS).astype(np.uint8)
+    bins: Bins = (distance_m / BIN_M).clip(0.0, float(BINS)).astype(np.uint8)
     return bins
 
 
