@@ -16,6 +16,7 @@ import psutil
 
 from motorcade.runtime.mqtt import BrokerSettings, Connection
 from tests.support.brokers import connected, serving
+from tests.support.processes import free_port
 
 NO_DELAY = [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)]
 ROUNDS = 3
@@ -141,6 +142,25 @@ async def fleet_load(backend, agents=12, ticks=500):
     )
 
 
+async def recovery(outages=5):
+    """From a restarted broker's ready line to being subscribed again, after a long outage."""
+    port, back, delays_s = free_port(), asyncio.Event(), []
+    settings = BrokerSettings(url=f"mqtt://127.0.0.1:{port}")
+    connection = Connection(settings, "unit", print, lambda up: back.set() if up else back.clear())
+    connection.subscribe(frozenset({"topic"}))
+    running = asyncio.create_task(connection.run())
+    for _ in range(outages):
+        await asyncio.sleep(2)
+        with contextlib.ExitStack() as stack:
+            # Started from a thread, so that the attempts go on meanwhile.
+            await asyncio.to_thread(stack.enter_context, serving("--backend=mosquitto", port=port))
+            ready_s = time.perf_counter()
+            await back.wait()
+            delays_s.append(time.perf_counter() - ready_s)
+    running.cancel()
+    print(f"subscribed again after the broker's return: worst of {outages}, {max(delays_s):.2f} s")
+
+
 async def measure_all():
     with serving("--backend", "mosquitto") as broker:
         await compare("CPU per beacon received", cpu_per_beacon_us, broker)
@@ -148,6 +168,7 @@ async def measure_all():
             await compare(f"echo of {size_bytes} bytes", echo_us, broker, size_bytes)
     for backend in ("embedded", "mosquitto"):
         await fleet_load(backend)
+    await recovery()
 
 
 def main():

@@ -7,7 +7,6 @@ the subscriptions, while a message goes straight to its receivers' bounded buffe
 
 import asyncio
 import contextlib
-import functools
 import logging
 import socket
 from collections.abc import AsyncIterator, Coroutine
@@ -16,6 +15,7 @@ from typing import Any
 from amqtt.adapters import StreamReaderAdapter, StreamWriterAdapter
 from amqtt.broker import Broker
 from amqtt.mqtt.publish import PublishPacket
+from paho.mqtt.matcher import MQTTMatcher
 
 from motorcade.runtime.broker_settings import MAX_PACKET_BYTES
 
@@ -45,15 +45,23 @@ class _Writer(StreamWriterAdapter):  # type: ignore[misc]
 class _DirectBroker(Broker):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__(_CONFIGURATION)
-        self._filters = functools.lru_cache(maxsize=1 << 15)(self._find_filters)
-
-    def _find_filters(self, topic: str) -> list[str]:
-        return [each for each in self.subscriptions if self._matches(topic, each)]
+        self._filters: Any = MQTTMatcher()  # type: ignore[no-untyped-call]
 
     async def add_subscription(self, subscription: tuple[str, int], session: object) -> int:
-        granted: int = await super().add_subscription((subscription[0], 0), session)
-        self._filters.cache_clear()
+        # amqtt keeps filters that nobody wants any more: one for each cell ever driven through.
+        for unwanted in [each for each, wishes in self.subscriptions.items() if not wishes]:
+            del self.subscriptions[unwanted]
+        topic_filter = subscription[0]
+        granted: int = await super().add_subscription((topic_filter, 0), session)
+        if topic_filter in self.subscriptions:
+            self._filters[topic_filter] = self.subscriptions[topic_filter]
         return granted
+
+    def _del_subscription(self, topic_filter: str, session: object) -> int:
+        deleted: int = super()._del_subscription(topic_filter, session)
+        if deleted and not self.subscriptions[topic_filter]:
+            del self._filters[topic_filter]
+        return deleted
 
     async def retain_message(self, *_: object) -> None:
         """Nothing is kept."""
@@ -81,14 +89,12 @@ class _DirectBroker(Broker):  # type: ignore[misc]
         if not topic or "+" in topic or "#" in topic:
             return
         receivers = {
-            session.client_id
-            for each in self._filters(topic)
-            for session, _ in self.subscriptions.get(each, ())
+            session.client_id for wishes in self._filters.iter_match(topic) for session, _ in wishes
         }
         if receivers:
             packet = PublishPacket.build(topic, data, None, False, 0, False).to_bytes()
-            for client_id in receivers & self.sessions.keys():
-                if writer := self.sessions[client_id][1].writer:
+            for client_id in receivers:
+                if (known := self.sessions.get(client_id)) and (writer := known[1].writer):
                     writer.offer(packet)
 
 

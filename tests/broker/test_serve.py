@@ -11,6 +11,8 @@ import pytest
 from tests.support.brokers import Listener, connected, refusal, serving
 from tests.support.processes import eventually, free_port, wait_for
 
+CONNECT = b"\x10\x0d\x00\x04MQTT\x04\x02\x00\x00\x00\x01s"  # as the client "s"
+
 
 @pytest.fixture(params=["embedded", "mosquitto"])
 def backend(request):
@@ -35,7 +37,7 @@ async def stalled_subscriber(broker):
     """Subscribes to `t`, and reads nothing more."""
     reader, writer = await asyncio.open_connection("127.0.0.1", broker.port)
     with contextlib.closing(writer):
-        writer.write(b"\x10\x0d\x00\x04MQTT\x04\x02\x00\x00\x00\x01s")
+        writer.write(CONNECT)
         await reader.readexactly(4)
         writer.write(b"\x82\x06\x00\x01\x00\x01t\x00")
         await reader.readexactly(5)
@@ -97,9 +99,12 @@ async def test_other_clients_are_served_and_bad_ones_dropped(backend):
         async with connected(Listener(broker.url), "t") as unit:
             with socket.create_connection(("127.0.0.1", broker.port)) as stranger:
                 stranger.sendall(b"GET / HTTP/1.0\r\n\r\n")
-            with contextlib.suppress(aiomqtt.MqttError):
-                async with aiomqtt.Client("127.0.0.1", broker.port, timeout=0.5) as client:
-                    await client.publish("t", bytes(3 << 20))
+            with socket.create_connection(("127.0.0.1", broker.port), timeout=20) as greedy:
+                greedy.sendall(CONNECT)
+                greedy.recv(4)
+                greedy.sendall(b"\x30\xff\xff\xff\x01\x00\x01t")  # the start of 4 MiB
+                with contextlib.suppress(ConnectionResetError):
+                    assert greedy.recv(1) == b""
             async with aiomqtt.Client("127.0.0.1", broker.port) as client:
                 await client.publish("t", b"and gone at once")
             assert await eventually(lambda: unit.heard) == [("t", b"and gone at once")]
@@ -136,3 +141,14 @@ async def test_serves_as_an_ordinary_user(backend, program):
     with serving(backend, launcher=launcher) as broker:
         assert {process.uids().effective for process in family(broker)} == {65534}
         await Listener(broker.url).check()
+
+
+async def test_a_client_that_returns_before_its_old_link_has_closed_is_served(backend):
+    with serving(backend) as broker:
+        async with contextlib.AsyncExitStack() as old:
+            await old.enter_async_context(stalled_subscriber(broker))
+            async with connected(Listener(broker.url, "s"), "t") as unit:
+                await old.aclose()
+                for count in range(1, 6):
+                    unit.publish("t", b"")
+                    await eventually(lambda count=count: len(unit.heard) == count, 10)
