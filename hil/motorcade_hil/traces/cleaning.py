@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 
+from motorcade.errors import InputError
 from motorcade_hil.traces.plane import offsets_m
 from motorcade_hil.traces.points import Flags, Indices, Points, Tracks
 from motorcade_hil.traces.settings import TraceSettings
@@ -41,6 +42,12 @@ def clean(points: Points, settings: TraceSettings, dropped: Counter[str]) -> Tra
 
     linked = np.append(_same_vehicle(points), False)
     leaps = np.flatnonzero(linked[:-1] & _too_fast(points, settings))
+    if len(leaps) > max(5, np.count_nonzero(linked) / 2):
+        raise InputError(
+            f"{settings.source}: most steps are faster than trace.max_speed_mps "
+            f"({settings.max_speed_mps:g}); check trace.time_unit, trace.coordinates and "
+            "trace.columns, or raise it"
+        )
     if len(leaps):
         kept, linked = _without_strays(points, linked, leaps, settings)
         dropped["jump"] += len(points) - int(np.count_nonzero(kept))

@@ -35,27 +35,34 @@ def load(settings: TraceSettings, duration_s: float | None, seed: int) -> Trace:
 
 
 def read(settings: TraceSettings, duration_s: float | None, seed: int) -> Points:
-    def simulated_s() -> tuple[float, float]:
-        """What a generator or a traffic simulator has to cover, counted from its own start."""
-        start = 0 if settings.start in (None, "busiest") else settings.start
-        start_s = window.moment_s("start", start, 0)
-        end_s = math.inf if settings.end is None else window.moment_s("end", settings.end, 0)
-        if duration_s is not None:
-            return start_s, min(end_s, start_s + duration_s + DRAIN_S)
-        return start_s, start_s + SIMULATED_S if settings.end is None else end_s
-
     if settings.generate:
-        points = generate(settings, max(simulated_s()[1], 0), seed)
-        return replace(points, extent_s=(0.0, simulated_s()[1]))
+        _, end_s = _simulated_s(settings, duration_s, 0.0)
+        return replace(generate(settings, max(end_s, 0), seed), extent_s=(0.0, end_s))
     if settings.path is None:
         raise InputError('[trace] needs a path, or generate = "highway" or "grid"')
     if settings.path.suffix.lower() == ".sumocfg":
-        from motorcade_hil.traces.readers.sumo import simulate
+        from motorcade_hil.traces.readers.sumo import SumoScenario
 
-        return simulate(settings.path, settings, *simulated_s(), seed)
-    from motorcade_hil.traces.readers import read_path
+        scenario = SumoScenario(settings.path)
+        start_s, end_s = _simulated_s(settings, duration_s, scenario.begin_s)
+        return scenario.simulate(settings, start_s, end_s, seed)
+    from motorcade_hil.traces.readers.kinds import read_path
 
     return read_path(settings.path, settings)
+
+
+def _simulated_s(
+    settings: TraceSettings, duration_s: float | None, begin_s: float
+) -> tuple[float, float]:
+    """The times that a generator or a traffic simulator has to cover."""
+    start_s, run_s = begin_s, math.inf if duration_s is None else duration_s + DRAIN_S
+    if settings.starts_when_busiest:
+        run_s = math.inf if settings.end is not None else SIMULATED_S + (duration_s or 0)
+    elif settings.start is not None:
+        start_s = window.moment_s("start", settings.start, 0)
+    if settings.end is not None:
+        return start_s, min(start_s + run_s, window.moment_s("end", settings.end, 0))
+    return start_s, start_s + (run_s if run_s < math.inf else SIMULATED_S)
 
 
 def cut(points: Points, settings: TraceSettings, duration_s: float | None) -> Excerpt:
@@ -64,7 +71,7 @@ def cut(points: Points, settings: TraceSettings, duration_s: float | None) -> Ex
     points = cleaning.usable(points, dropped)
     if not len(points):
         causes = ", ".join(f"{count} {reason}" for reason, count in dropped.items() if count)
-        raise InputError(f"{_source(settings)}: holds no usable position ({causes or 'no rows'})")
+        raise InputError(f"{settings.source}: holds no usable position ({causes or 'no rows'})")
     if settings.overlay_days:
         points = window.overlay_days(points)
     start_s, end_s = _window_s(points, settings, duration_s)
@@ -97,7 +104,7 @@ def replay(excerpt: Excerpt, settings: TraceSettings, duration_s: float | None) 
     wanted = settings.vehicles or len(trace.names)
     if wanted > len(trace.names):
         raise InputError(
-            f"{_source(settings)}: trace.vehicles is {wanted}, but only {len(trace.names)} are on "
+            f"{settings.source}: trace.vehicles is {wanted}, but only {len(trace.names)} are on "
             f'the road in these {run_s:g} s; lower it, or try trace.start = "busiest"'
         )
     if wanted < len(trace.names):
@@ -112,7 +119,7 @@ def _window_s(
     times = points.time_s[window.in_area(points, settings)] if settings.area else points.time_s
     if not len(times):
         raise InputError(
-            f"{_source(settings)}: no fix lies in trace.area, which is [west, south, east, north]; "
+            f"{settings.source}: no fix lies in trace.area, which is [west, south, east, north]; "
             f"the trace covers [{points.east.min():g}, {points.north.min():g}, "
             f"{points.east.max():g}, {points.north.max():g}]"
         )
@@ -120,7 +127,7 @@ def _window_s(
     start_s, end_s = first_s, last_s
     if settings.end is not None:
         end_s = min(end_s, window.moment_s("end", settings.end, first_s))
-    if str(settings.start).lower() == "busiest":
+    if settings.starts_when_busiest:
         tracks = _within_area(cleaning.clean(points, settings, Counter()), settings)
         tracks = window.between(tracks, start_s, end_s)
         if len(tracks.points):
@@ -130,7 +137,7 @@ def _window_s(
     if start_s > end_s or end_s < first_s or (points.dated and start_s < first_s - 365 * 86_400):
         first, last = (window.spelled(time_s, dated=points.dated) for time_s in (first_s, last_s))
         raise InputError(
-            f"{_source(settings)}: trace.start and trace.end leave nothing of a trace that runs "
+            f"{settings.source}: trace.start and trace.end leave nothing of a trace that runs "
             f"from {first} to {last}"
         )
     return start_s, end_s
@@ -140,12 +147,8 @@ def _within_area(tracks: Tracks, settings: TraceSettings) -> Tracks:
     return tracks.take(window.in_area(tracks.points, settings))
 
 
-def _source(settings: TraceSettings) -> str:
-    return str(settings.path or "trace.generate")
-
-
 def _nobody(settings: TraceSettings) -> InputError:
     return InputError(
-        f"{_source(settings)}: no vehicle is on the road during the run; "
+        f"{settings.source}: no vehicle is on the road during the run; "
         'change trace.start, for example to "busiest"'
     )

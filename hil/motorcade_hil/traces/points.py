@@ -1,5 +1,6 @@
 """Fixes as a file has them, a numpy array a column."""
 
+from array import array
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -66,8 +67,6 @@ class Collector:
     """Gathers points one at a time, for formats that are read that way."""
 
     def __init__(self) -> None:
-        from array import array
-
         self._numbers: dict[str, int] = {}
         self._values = array("d")
 

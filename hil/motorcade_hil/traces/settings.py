@@ -54,7 +54,7 @@ class TraceSettings(Settings):
     length_unit: Literal["m", "km", "ft"] | None = None
 
     # Generated traffic
-    speed_mps: Annotated[float, Meta(ge=0, le=100)] | None = None
+    speed_mps: Annotated[float, Meta(ge=0, le=80)] | None = None
     density_per_km: Annotated[float, Meta(ge=0.1, le=10_000)] = 100.0  # highway, all lanes together
     lanes: Annotated[int, Meta(ge=1, le=20)] = 3  # highway, in each direction
     directions: Annotated[int, Meta(ge=1, le=2)] = 1  # highway
@@ -71,3 +71,12 @@ class TraceSettings(Settings):
         for moment in (self.start, self.end):
             if not isinstance(moment, int | float | str | datetime.date | datetime.time | None):
                 raise ValueError("start and end take seconds, a date or a time")  # noqa: TRY004
+
+    @property
+    def source(self) -> str:
+        """What a message names."""
+        return str(self.path or "trace.generate")
+
+    @property
+    def starts_when_busiest(self) -> bool:
+        return str(self.start).lower() == "busiest"

@@ -15,7 +15,7 @@ from motorcade_hil.traces.readers.files import opened
 from motorcade_hil.traces.settings import TraceSettings
 
 
-def read(path: Path, settings: TraceSettings) -> Points:
+def read(path: Path, _name: str, settings: TraceSettings) -> Points:
     found = Collector()
     time_s = math.nan
     comments: list[str] = []

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,3 +25,16 @@ def opened(path: Path) -> Iterator[io.BufferedIOBase]:
         raise InputError(f"{path}: a damaged or cut-off gzip file: {error}") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+
+
+def head(path: Path, size: int) -> str:
+    """The text with which a file begins, to tell its kind by. A line cut short is left out."""
+    with opened(path) as file:
+        data = file.read(size)
+    whole = data if len(data) < size else data.rpartition(b"\n")[0] or data
+    return whole.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def natural_order(name: str) -> tuple[str, str]:
+    """A sort key that puts v2 before v10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name

@@ -1,0 +1,156 @@
+"""Tells the kind of each file by its content, and joins what the readers make of them."""
+
+import glob
+import importlib
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from motorcade.errors import InputError
+from motorcade_hil.traces.points import Floats, Points
+from motorcade_hil.traces.readers.files import head, is_gzipped, natural_order
+from motorcade_hil.traces.settings import TraceSettings
+from motorcade_hil.traces.tables.layout import Layout, find_layout
+
+MAX_FILES = 100_000
+GLANCE_BYTES, HEAD_BYTES = 2048, 1 << 16
+KNOWN = "SUMO FCD, a .sumocfg, ns-2 mobility, GPX, NMEA, Parquet, or a table of times and positions"
+
+# A module of this package with `read(path, name, settings)`, and a mark of its files.
+_MARKS = {
+    "fcd": r"<fcd-export",
+    "gpx": r"<(\w+:)?gpx[\s>]",
+    "ns2": r"\$node_\(\w+\)\s+set",
+    "nmea": r"\$[A-Z]{2}(RMC|GGA|GLL|GNS|GSV|GSA),",
+}
+_REFUSALS = {
+    r"PK\x03\x04|\ufffd+\x11\ufffd": "a workbook or an archive; save it as CSV, or unpack it",
+    r"(\ufffd\ufffd)?(.\x00.\x00.\x00|\x00.\x00.\x00.)": "not UTF-8 text; save it as UTF-8",
+    r"\s*<": f"XML of another kind; a trace is {KNOWN}",
+    r"\s*(\{|\[\s*[{\[])": f"JSON; a trace is {KNOWN}",
+}
+
+
+def read_path(path: Path, settings: TraceSettings) -> Points:
+    """Read a file, all those under a folder, or all that match a pattern."""
+    files = _files(path)
+    parts: list[Points] = []
+    tables: list[tuple[Layout, dict[Path, str]]] = []
+    skipped: dict[Path, str] = {}
+    # The largest first, as the best sample of a layout that thousands of files may share.
+    for file in sorted(files, key=lambda file: -file.stat().st_size):
+        glance = head(file, GLANCE_BYTES)
+        for layout, group in tables:
+            if layout.fits(glance) and is_gzipped(file) == is_gzipped(layout.path):
+                group[file] = files[file]
+                break
+        else:
+            found = _recognised(file, files[file], settings)
+            if isinstance(found, Points):
+                parts.append(found)
+            elif isinstance(found, Layout):
+                tables.append((found, {file: files[file]}))
+            else:
+                skipped[file] = found
+    for layout, group in tables:
+        from motorcade_hil.traces.tables.reading import read_table
+
+        parts.append(read_table(layout, dict(sorted(group.items())), settings))
+    if not parts:
+        raise InputError("{}: {}".format(*next(iter(skipped.items()), (path, "holds no files"))))
+
+    points = _joined(path, parts)
+    if skipped:
+        examples = ", ".join(file.name for file in list(skipped)[:3])
+        points.notes.append(f"files that hold no trace: {len(skipped)}, such as {examples}")
+    return _in_degrees(points, path, settings.crs) if settings.crs else points
+
+
+def _files(path: Path) -> dict[Path, str]:
+    """Each file, and a name for its vehicle: its path from the common folder, less suffixes."""
+    if path.is_file():
+        found = [path]
+    else:
+        pattern = f"{glob.escape(str(path))}/**" if path.is_dir() else str(path)
+        found = []
+        for name in glob.iglob(pattern, recursive=True):  # noqa: PTH207 (this skips hidden files)
+            found += [Path(name)] if Path(name).is_file() else []
+            if len(found) > MAX_FILES:
+                raise InputError(f"{path}: more than {MAX_FILES:,} files")
+    if not found and not path.is_dir():
+        cause = "not a regular file" if path.exists() else "no such file or folder"
+        raise InputError(f"{path}: {cause}")
+    folders = [file.parts[:-1] for file in found]
+    depth = next(
+        (n for n, level in enumerate(zip(*folders, strict=False)) if len(set(level)) > 1),
+        min(map(len, folders), default=0),
+    )
+    return {
+        file: re.sub(r"(\.\w+)?(\.gz)?$", "", "/".join(file.parts[depth:]))
+        for file in sorted(found)
+    }
+
+
+def _recognised(file: Path, name: str, settings: TraceSettings) -> Points | Layout | str:
+    """The file's points, or its layout if it is a table, or else what is wrong with it."""
+    text = head(file, HEAD_BYTES)
+    if text.startswith("PAR1"):
+        from motorcade_hil.traces.tables.query import parquet_layout
+
+        return parquet_layout(file)
+    for kind, mark in _MARKS.items():
+        if re.search(mark, text):
+            reader = importlib.import_module(f"{__package__}.{kind}")
+            points: Points = reader.read(file, name, settings)
+            return points if len(points) else "holds no position with a time"
+    for mark, cause in _REFUSALS.items():
+        if re.match(mark, text):
+            return cause
+    if not text.strip():
+        return "is empty"
+    return find_layout(file, text) or f"holds no rows of numbers; a trace is {KNOWN}"
+
+
+def _joined(path: Path, parts: list[Points]) -> Points:
+    """One name in several files is one vehicle, as in a folder with a file for each day."""
+    if len(parts) == 1:
+        return parts[0]
+    if len({part.geographic for part in parts}) > 1:
+        raise InputError(f"{path}: some files are in degrees and some in metres; keep them apart")
+    names = sorted({name for part in parts for name in part.names}, key=natural_order)
+    numbers = {name: number for number, name in enumerate(names)}
+
+    def optional(columns: list[Floats | None]) -> Floats | None:
+        if all(column is None for column in columns):
+            return None
+        pairs = zip(columns, parts, strict=True)
+        return np.concatenate([np.full(len(p), np.nan) if c is None else c for c, p in pairs])
+
+    return Points(
+        names,
+        np.concatenate([np.array([numbers[n] for n in p.names])[p.vehicle] for p in parts]),
+        np.concatenate([part.time_s for part in parts]),
+        np.concatenate([part.east for part in parts]),
+        np.concatenate([part.north for part in parts]),
+        parts[0].geographic,
+        optional([part.speed_mps for part in parts]),
+        optional([part.heading_deg for part in parts]),
+        dated=all(part.dated for part in parts),
+        max_gap_s=max(part.max_gap_s or 0 for part in parts) or None,
+        notes=list(dict.fromkeys(note for part in parts for note in part.notes)),
+    )
+
+
+def _in_degrees(points: Points, path: Path, crs: str) -> Points:
+    import pyproj
+
+    if points.geographic:
+        raise InputError(f"{path}: trace.crs is for x and y, and this trace is in degrees")
+    try:
+        transformer = pyproj.Transformer.from_crs(crs, "EPSG:4326", always_xy=True)
+    except pyproj.exceptions.ProjError:
+        raise InputError(f'trace.crs: unknown system {crs!r}; expected e.g. "EPSG:32632"') from None
+    lon, lat = transformer.transform(points.east, points.north)
+    return replace(points, east=lon, north=lat, geographic=True)

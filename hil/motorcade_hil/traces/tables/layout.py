@@ -1,0 +1,108 @@
+"""The shape of a text table: its separator, and where its header and its rows begin.
+
+DuckDB's own sniffer takes a title for the header, and gives up at one ragged row.
+"""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from motorcade.errors import InputError
+
+BLANKS = r"\s+"  # columns that are lined up with any number of spaces
+SEPARATORS = ("\t", ";", "|", ",", " ")  # the rarer first: a comma may be a decimal mark
+SAMPLE_LINES = 400
+MAX_COLUMNS = 1000
+_VALUE = re.compile(r"[-+\u2212]?\.?\d[\d\s.,:/+\-TZeE]*|POINT.*\)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Parquet has no `separator`. A file without a header has no `names`."""
+
+    path: Path
+    names: list[str] | None
+    rows: list[list[str]]  # a sample, every row as wide as the table
+    separator: str | None = None
+    skipped_lines: int = 0
+    quoted: bool = False
+
+    @property
+    def width(self) -> int:
+        return len(self.rows[0])
+
+    def values(self, column: int) -> list[str]:
+        """The sample's cells that are not empty."""
+        return [row[column] for row in self.rows if row[column]]
+
+    def label(self, column: int) -> str:
+        return repr(self.names[column]) if self.names else f"column {column + 1}"
+
+    def fits(self, head: str) -> bool:
+        """Whether a file that begins with `head` can be read along with this one."""
+        lines = head.split("\n", self.skipped_lines + 1)
+        if self.separator is None or len(lines) <= self.skipped_lines:
+            return False
+        if self.names:
+            return _cells(lines[self.skipped_lines - 1], self.separator) == self.names
+        cells = _cells(lines[self.skipped_lines], self.separator)
+        return len(cells) == self.width and _holds_values(cells)
+
+
+def find_layout(path: Path, head: str) -> Layout | None:
+    """The layout of a file that begins with `head`, or None if that has no rows of numbers."""
+    lines = head.split("\n")[:SAMPLE_LINES]
+    split = {mark: [_cells(line, mark) for line in lines] for mark in SEPARATORS if mark in head}
+    counts = {mark: sum(map(_holds_values, rows)) for mark, rows in split.items()}
+    if not any(counts.values()):
+        return None
+    separator = next(mark for mark in counts if counts[mark] >= 0.8 * max(counts.values()))
+    table = split[separator]
+    data = [number for number, cells in enumerate(table) if _holds_values(cells)]
+    width = Counter(len(table[number]) for number in data).most_common(1)[0][0]
+    if width > MAX_COLUMNS:
+        raise InputError(f"{path}: {width} columns; a trace may have {MAX_COLUMNS}")
+    first = next(number for number in data if len(table[number]) >= width - 1)
+
+    # The header is the fullest line of words above the rows; a row of units may lie between.
+    def words(number: int) -> int:
+        cells = table[number]
+        if not width - 1 <= len(cells) <= 2 * width:
+            return 0
+        return len({cell for cell in cells if re.match(r"\W*[^\W\d]", cell)})
+
+    above = [number for number in range(first) if words(number) >= max(3, width / 2)]
+    header = max(above, key=lambda n: (len(table[n]) == width, words(n)), default=None)
+    names = None if header is None else table[header]
+    if names and len(names) == width - 1 and all(table[number][-1] for number in data):
+        names = ["", *names]  # R's write.table gives its row numbers no heading
+    width = max(width, len(names or ()))
+    if separator == " " and any(re.search(r"^ |  |\t", lines[number]) for number in data):
+        separator = BLANKS
+    return Layout(
+        path,
+        names and names + [""] * (width - len(names)),
+        [(table[number] + [""] * width)[:width] for number in data if number >= first],
+        separator,
+        first if header is None else header + 1,
+        quoted='"' in head,
+    )
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    line = line.lstrip("#% ").rstrip("\r") if line[:1] in "#%" else line.rstrip("\r")
+    if separator in (" ", BLANKS):
+        line, separator = " ".join(line.split()), " "
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+    return [cell.strip() for cell in cells]
+
+
+def _holds_values(cells: list[str]) -> bool:
+    """A row has a position at the least: two numbers, or a point."""
+    values = [cell for cell in cells if _VALUE.fullmatch(cell)]
+    return len(cells) >= 2 and len(values) + any(cell[-1] == ")" for cell in values) >= 2
