@@ -37,6 +37,12 @@ class Location(str):
     __slots__ = ()
 
 
+class Reference(str):
+    """Python code by name: `module`, `module:name`, `file.py` or `file.py:name`."""
+
+    __slots__ = ()
+
+
 class _Typed(str):
     """Text from the command line, where a path is relative to the working directory."""
 
@@ -74,6 +80,8 @@ def convert(
             raise TypeError(f"Expected a path, got {value!r}")
         if kind is Location and re.match(r"[A-Za-z][\w+-]*:", str(value)):
             return Location(value)
+        if kind is Reference and not str(value).partition(":")[0].endswith(".py"):
+            return Reference(value)
         base = Path() if isinstance(value, _Typed) else directory
         return kind((base / Path(value).expanduser()).absolute())
 

@@ -1,0 +1,113 @@
+"""What the protocols use to talk to one vehicle: typed messages in, typed messages out."""
+
+import functools
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from motorcade.context import Context
+from motorcade.link.peers import Peer, Peers
+from motorcade.link.receiving import Receiver
+from motorcade.link.sending import Sender, Transfer
+from motorcade.link.trust import Trust
+from motorcade.settings import Settings
+from motorcade.wire import frames, messages
+from motorcade.wire.identity import Signed
+from motorcade.wire.messages import Ack, Fragment, M, Message, News, Poll, Ready
+
+_decoder = functools.cache(messages.decoder)
+
+
+class LinkSettings(Settings, frozen=True):
+    """The [link] table."""
+
+    # Large, since MQTT rides on TCP. Over a radio that loses single frames, use its frame size.
+    fragment_bytes: Annotated[int, Meta(ge=256, le=65536)] = 16384
+
+
+class Link:
+    """Sealed messages to and from peers."""
+
+    def __init__(self, context: Context, settings: LinkSettings) -> None:
+        self._context = context
+        self.settings = settings
+        self.connected = True  # false while it is known that nothing gets through
+        self.trust = Trust(context)
+        self.peers = Peers(context, self.trust, self._on_open)
+        self.open_listeners: list[Callable[[Peer], None]] = []
+        self._sender = Sender(context, self.peers, settings.fragment_bytes)
+        self._receiver = Receiver(context, self.peers)
+        self._handlers: dict[int, tuple[Callable[[bytes], Any], Callable[[Peer, Any], None]]] = {}
+        self.on(Ready, lambda _peer, _ready: None)
+        self.on(News, lambda _peer, news: self.hear_bulletin(news.bulletin))
+        self.on(Fragment, self._on_fragment)
+        self.on(Poll, self._receiver.on_poll)
+        self.on(Ack, self._sender.on_ack)
+
+    def on(self, kind: type[M], handler: Callable[[Peer, M], None]) -> None:
+        self._handlers[kind.TYPE] = _decoder(kind), handler
+
+    def tell(self, vehicle: bytes, message: Message) -> None:
+        """Send a small message once. It may be lost."""
+        if peer := self.peers.open.get(vehicle):
+            self.peers.tell(peer, message)
+
+    def send(
+        self, peer: Peer, message: Message, then: Callable[[bool], None] | None = None
+    ) -> Transfer:
+        """Send a message of any size until it arrives, or the peer falls silent.
+
+        `then` is told which. A message may arrive twice only across a new handshake.
+        """
+        current = self.peers.open.get(peer.id, peer)
+        return self._sender.start(current, messages.encode(message), then)
+
+    def stop(self, transfer: Transfer | None) -> None:
+        self._sender.stop(transfer)
+
+    def on_frame(self, frame: frames.Frame) -> None:
+        if frame.kind == frames.HELLO:
+            self.peers.on_hello(frame)
+        elif opened := self.peers.unseal(frame):
+            self._dispatch(*opened)
+
+    def hear_bulletin(self, bulletin: Signed) -> None:
+        if self.trust.hear(bulletin):
+            self.peers.drop_distrusted()
+            recent_s = self._context.timers.now_s - 10
+            for peer in self.peers.open.values():
+                if peer.heard_s > recent_s:
+                    self.pass_on_bulletin(peer)
+
+    def pass_on_bulletin(self, peer: Peer) -> None:
+        if peer.bulletin < self.trust.number:
+            peer.bulletin = self.trust.number
+            self.send(peer, News(self.trust.bulletin))
+
+    def sweep(self) -> None:
+        self._receiver.sweep()
+        self.peers.drop_distrusted()
+
+    def _dispatch(self, peer: Peer, data: bytes) -> None:
+        if data[0] not in self._handlers:
+            self._context.counters["dropped.unknown_type"] += 1
+            return
+        decode, handler = self._handlers[data[0]]
+        message = decode(data)
+        if message is None:
+            self._context.counters["dropped.malformed"] += 1
+        else:
+            handler(peer, message)
+
+    def _on_fragment(self, peer: Peer, fragment: Fragment) -> None:
+        data = self._receiver.on_fragment(peer, fragment)
+        if data and data[0] != Fragment.TYPE:
+            self._dispatch(peer, data)
+            self.pass_on_bulletin(peer)
+
+    def _on_open(self, peer: Peer) -> None:
+        self._sender.restart(peer)
+        self.pass_on_bulletin(peer)
+        for listener in self.open_listeners:
+            listener(peer)

@@ -1,0 +1,210 @@
+"""The handshake, and the sealed channels that it opens.
+
+1. To meet a vehicle, send a signed hello with our certificate and a fresh challenge.
+2. A hello that opens is answered with one that echoes its challenge. The channel is then only
+   *offered*: the hello may have been a replay.
+3. A hello that echoes our challenge is fresh, so the channel is *open*. Say Ready on it.
+4. An offered channel opens when a frame sealed with its key arrives.
+5. Two who greet at once each answer with the challenge already sent, and so reach the same key.
+6. A sealed frame that does not open means that one side forgot the other: go to 1.
+"""
+
+import math
+from collections.abc import Callable
+
+from nacl.exceptions import CryptoError
+
+from motorcade.bounds import Budget, put_newest
+from motorcade.context import Context
+from motorcade.effects import Send
+from motorcade.link.trust import Trust
+from motorcade.wire import frames, messages
+from motorcade.wire.frames import Frame
+from motorcade.wire.identity import Certificate, short_hash
+from motorcade.wire.messages import Hello, Message, Ready
+from motorcade.wire.sealing import Challenge, Cipher, ReplayError
+
+MAX_PEERS = 512
+MAX_GREETINGS = 128
+MAX_HELLO_BYTES = 1024
+HELLOS_PER_S = 200
+GREET_AGAIN_S = 0.3
+QUIET_S = 1.0  # while a channel is this lively, junk in the peer's name starts no new handshake
+
+_read_hello = messages.decoder(Hello)
+
+
+class Peer:
+    """A certified vehicle in one of its sessions, and our channel to it."""
+
+    def __init__(
+        self, frame: Frame, hello: Hello, certificate: Certificate, cipher: Cipher, now_s: float
+    ) -> None:
+        self.id = frame.sender
+        self.session = frame.session
+        self.certificate = certificate
+        self.bulletin = hello.bulletin
+        self.cipher = cipher
+        self.their_challenge = hello.challenge
+        self.our_challenge = b""
+        self.met_s = now_s
+        self.boot_s = now_s - frame.counter / 1000  # when its session began, by our clock
+        self.heard_s = now_s
+        self.round_trip_s: float | None = None
+        self.rate_bps: float | None = None
+
+
+class _Greeting:
+    def __init__(self, challenge: Challenge) -> None:
+        self.challenge = challenge
+        self.sent_s = -math.inf
+        self.tries = 0
+
+
+class Peers:
+    """Everyone with whom we share a key; the least recently met is forgotten first."""
+
+    def __init__(self, context: Context, trust: Trust, on_open: Callable[[Peer], None]) -> None:
+        self._context = context
+        self._trust = trust
+        self._on_open = on_open
+        self.open: dict[bytes, Peer] = {}
+        self._offered: dict[bytes, Peer] = {}
+        self._greetings: dict[bytes, _Greeting] = {}
+        self._checks = Budget(HELLOS_PER_S, HELLOS_PER_S)
+        self._sends = Budget(HELLOS_PER_S, HELLOS_PER_S / 2)
+
+    def greet(self, vehicle: bytes) -> bool:
+        """Start a handshake. Says whether an answer may come soon: this is the first try."""
+        now_s = self._context.timers.now_s
+        greeting = self._greetings.get(vehicle)
+        if greeting is not None:
+            pause_s = GREET_AGAIN_S * min(greeting.tries, 10)
+            if now_s - greeting.sent_s < pause_s:
+                return greeting.tries == 1
+        if not self._sends.spend(now_s):
+            return False
+        if greeting is None:
+            greeting = _Greeting(self._challenge())
+            put_newest(self._greetings, vehicle, greeting, MAX_GREETINGS)
+        greeting.sent_s = now_s
+        greeting.tries += 1
+        self._say_hello(vehicle, greeting.challenge.public, None)
+        return greeting.tries == 1
+
+    def greet_if_quiet(self, vehicle: bytes) -> bool:
+        """`greet`, unless the channel that we have is plainly working."""
+        peer = self.open.get(vehicle)
+        if peer is not None and self._context.timers.now_s - peer.heard_s <= QUIET_S:
+            return False
+        return self.greet(vehicle)
+
+    def tell(self, peer: Peer, message: Message) -> None:
+        """Send one sealed frame, which may be lost."""
+        context = self._context
+        counter, sealed = peer.cipher.seal(messages.encode(message))
+        sender, session = context.identity.id, context.session
+        frame = Frame(frames.VERSION, frames.SEALED, sender, session, counter, sealed, b"")
+        context.effects.append(Send(peer.id, frame))
+
+    def unseal(self, frame: Frame) -> tuple[Peer, bytes] | None:
+        context = self._context
+        current = self.open.get(frame.sender)
+        for peer in (current, self._offered.get(frame.sender)):
+            if peer is None or peer.session != frame.session:
+                continue
+            try:
+                plain = peer.cipher.open(frame.counter, frame.body)
+            except ReplayError:
+                context.counters["dropped.replayed"] += 1
+                return None
+            if plain is not None:
+                peer.heard_s = context.timers.now_s
+                return (peer, plain) if peer is current or self._establish(peer) else None
+        context.counters["dropped.unsealable"] += 1
+        self.greet_if_quiet(frame.sender)
+        return None
+
+    def on_hello(self, frame: Frame) -> None:
+        checked = self._check(frame)
+        if checked is None:
+            return
+        hello, certificate = checked
+        greeting = self._greetings.get(frame.sender)
+        if hello.echo is None:
+            peer = self._known(frame, hello) or self._derive(
+                frame, hello, certificate, greeting.challenge if greeting else self._challenge()
+            )
+            if peer is not None:
+                self._say_hello(peer.id, peer.our_challenge, hello.challenge)
+        elif greeting is not None and hello.echo == greeting.challenge.public:
+            peer = self._known(frame, hello)
+            if peer is None or peer.our_challenge != hello.echo:
+                peer = self._derive(frame, hello, certificate, greeting.challenge)
+            if peer is not None:
+                if greeting.tries == 1:
+                    peer.round_trip_s = self._context.timers.now_s - greeting.sent_s
+                self.tell(peer, Ready())
+                self._establish(peer)
+
+    def drop_distrusted(self) -> None:
+        for peer in list(self.open.values()):
+            if self._trust.fault(peer.id, peer.certificate):
+                del self.open[peer.id]
+
+    def _check(self, frame: Frame) -> tuple[Hello, Certificate] | None:
+        context = self._context
+        hello = _read_hello(frame.body) if len(frame.body) <= MAX_HELLO_BYTES else None
+        if hello is None or hello.receiver != context.identity.id:
+            context.counters["dropped.malformed"] += 1
+        elif not self._checks.spend(context.timers.now_s):
+            context.counters["dropped.hello_rate"] += 1
+        elif certificate := self._trust.certified(hello.certificate):
+            key = certificate.public_key
+            if short_hash(key) == frame.sender and context.verify(
+                key, frames.covered(frame), frame.signature
+            ):
+                return hello, certificate
+            context.counters["dropped.forged"] += 1
+        return None
+
+    def _known(self, frame: Frame, hello: Hello) -> Peer | None:
+        """The channel already made from this challenge: a second would use its nonces again."""
+        for peer in (self._offered.get(frame.sender), self.open.get(frame.sender)):
+            if peer is not None and peer.their_challenge == hello.challenge:
+                return peer
+        return None
+
+    def _derive(
+        self, frame: Frame, hello: Hello, certificate: Certificate, ours: Challenge
+    ) -> Peer | None:
+        context = self._context
+        names = context.identity.id + context.session, frame.sender + frame.session
+        try:
+            cipher = Cipher(ours, hello.challenge, *names)
+        except CryptoError:
+            context.counters["dropped.malformed"] += 1
+            return None
+        peer = Peer(frame, hello, certificate, cipher, context.timers.now_s)
+        peer.our_challenge = ours.public
+        put_newest(self._offered, peer.id, peer, MAX_PEERS)
+        return peer
+
+    def _establish(self, peer: Peer) -> bool:
+        self._offered.pop(peer.id, None)
+        self._greetings.pop(peer.id, None)
+        if self._trust.fault(peer.id, peer.certificate):
+            return False
+        put_newest(self.open, peer.id, peer, MAX_PEERS)
+        self._context.counters["link.handshakes"] += 1
+        self._on_open(peer)
+        return True
+
+    def _challenge(self) -> Challenge:
+        return Challenge(self._context.entropy(32))
+
+    def _say_hello(self, vehicle: bytes, challenge: bytes, echo: bytes | None) -> None:
+        context = self._context
+        hello = Hello(vehicle, context.identity.certificate, challenge, echo, self._trust.number)
+        frame = context.signed_frame(frames.HELLO, messages.encode(hello))
+        context.effects.append(Send(vehicle, frame))

@@ -1,0 +1,175 @@
+"""Sends a message as bursts of fragments, repeating only those that an Ack says are missing."""
+
+import itertools
+from collections.abc import Callable
+
+from motorcade.context import Context
+from motorcade.link.peers import Peer, Peers
+from motorcade.timers import Timer
+from motorcade.wire.messages import Ack, Fragment, Poll
+
+FIRST_BURST_BYTES = 32 << 10
+MAX_BURST_BYTES = 1 << 20
+MAX_BURST_FRAGMENTS = 96
+BURST_S = 0.15  # the longest that a burst should keep a beacon waiting on a slow link
+REPEAT_BYTES = 1500  # a burst this small is cheaper to repeat than to ask about
+MEASURED_BYTES = 8 << 10  # a smaller burst measures the round trip, and a larger one the rate
+SMOOTHING = 0.3
+ASSUMED_ROUND_TRIP_S = 0.02
+ASSUMED_RATE_BPS = 3e6
+SILENCE_S = 1.0
+
+
+def patience_s(peer: Peer, size_bytes: int = 0) -> float:
+    """How long an answer to that many bytes may take before something was probably lost."""
+    round_trip_s = ASSUMED_ROUND_TRIP_S if peer.round_trip_s is None else peer.round_trip_s
+    return 0.03 + 2 * round_trip_s + 1.5 * 8 * size_bytes / (peer.rate_bps or ASSUMED_RATE_BPS)
+
+
+class Transfer:
+    """One message on its way."""
+
+    def __init__(
+        self, number: int, peer: Peer, data: bytes, size: int, then: Callable[[bool], None] | None
+    ) -> None:
+        self.number = number
+        self.peer = peer
+        self.data = data
+        self.count = -(-len(data) // size)
+        self.then = then
+        self.first_missing = 0
+        self.held = 0  # bit n stands for the fragment `first_missing + n`
+        self.sent_below = 0
+        self.burst = 0
+        self.burst_s = 0.0
+        self.burst_bytes = 0
+        self.reminders = 0
+        self.progress_s = 0.0
+        self.timer: Timer | None = None
+
+
+class Sender:
+    """Every transfer that this vehicle has begun and not ended."""
+
+    def __init__(self, context: Context, peers: Peers, fragment_bytes: int) -> None:
+        self._context = context
+        self._timers = context.timers
+        self._peers = peers
+        self._fragment_bytes = fragment_bytes
+        self._numbers = itertools.count(1)
+        self._transfers: dict[int, Transfer] = {}
+
+    def start(self, peer: Peer, data: bytes, then: Callable[[bool], None] | None) -> Transfer:
+        transfer = Transfer(next(self._numbers), peer, data, self._fragment_bytes, then)
+        transfer.progress_s = self._timers.now_s
+        self._transfers[transfer.number] = transfer
+        self._send_burst(transfer)
+        return transfer
+
+    def stop(self, transfer: Transfer | None) -> None:
+        if transfer is not None and self._transfers.pop(transfer.number, None) is not None:
+            self._timers.cancel(transfer.timer)
+
+    def restart(self, peer: Peer) -> None:
+        """A new channel: the other side holds nothing of what went over the old one."""
+        for transfer in self._transfers.values():
+            if transfer.peer.id == peer.id:
+                transfer.peer, transfer.first_missing, transfer.held = peer, 0, 0
+                self._send_burst(transfer)
+
+    def on_ack(self, peer: Peer, ack: Ack) -> None:
+        transfer = self._transfers.get(ack.transfer)
+        if transfer is None or transfer.peer is not peer:
+            return
+        complete = ack.first_missing >= transfer.count
+        if ack.burst != transfer.burst and not complete:
+            return
+        held = int.from_bytes(ack.held, "little")
+        if ack.first_missing + held.bit_count() > (
+            transfer.first_missing + transfer.held.bit_count()
+        ):
+            transfer.progress_s = self._timers.now_s
+            self._measure(transfer)
+        transfer.first_missing, transfer.held = ack.first_missing, held
+        if complete:
+            self._end(transfer, delivered=True)
+        elif self._is_stuck(transfer):
+            self._end(transfer, delivered=False)
+        elif transfer.progress_s == self._timers.now_s:
+            self._send_burst(transfer)
+        else:  # nothing arrived, or the receiver is full: hurrying would only fill the channel
+            self._timers.cancel(transfer.timer)
+            transfer.burst += 1
+            transfer.timer = self._timers.after(patience_s(peer), self._send_burst, transfer)
+
+    def _send_burst(self, transfer: Transfer) -> None:
+        peer, size = transfer.peer, self._fragment_bytes
+        window_bytes = FIRST_BURST_BYTES
+        if peer.rate_bps is not None:
+            burst_s = max(BURST_S, 2 * (peer.round_trip_s or 0.0))
+            window_bytes = min(int(peer.rate_bps / 8 * burst_s), MAX_BURST_BYTES)
+        room = min(max(window_bytes // size, 2), MAX_BURST_FRAGMENTS)
+        first, held = transfer.first_missing, transfer.held
+        # An Ack's bitmap must reach every fragment sent.
+        reach = range(first, min(transfer.count, first + 2048))
+        missing = (index for index in reach if not held >> (index - first) & 1)
+        indices = list(itertools.islice(missing, room)) or [first]
+        transfer.burst += 1
+        transfer.burst_s, transfer.burst_bytes, transfer.reminders = self._timers.now_s, 0, 0
+        for index in indices:
+            transfer.burst_bytes += self._send(transfer, index, ends_burst=index == indices[-1])
+        self._remind_after(transfer, patience_s(peer, transfer.burst_bytes))
+
+    def _send(self, transfer: Transfer, index: int, *, ends_burst: bool) -> int:
+        size = self._fragment_bytes
+        piece = transfer.data[index * size : (index + 1) * size]
+        burst = transfer.burst if ends_burst else 0
+        self._peers.tell(
+            transfer.peer, Fragment(transfer.number, index, transfer.count, burst, piece)
+        )
+        if index < transfer.sent_below:
+            self._context.counters["link.fragments_resent"] += 1
+        else:
+            transfer.sent_below = index + 1
+        return len(piece)
+
+    def _remind_after(self, transfer: Transfer, delay_s: float) -> None:
+        self._timers.cancel(transfer.timer)
+        transfer.timer = self._timers.after(delay_s, self._remind, transfer)
+
+    def _remind(self, transfer: Transfer) -> None:
+        if self._is_stuck(transfer):
+            self._end(transfer, delivered=False)
+            return
+        transfer.reminders += 1
+        if len(transfer.data) <= min(REPEAT_BYTES, self._fragment_bytes):
+            self._send(transfer, 0, ends_burst=True)
+        else:
+            self._peers.tell(transfer.peer, Poll(transfer.number, transfer.burst))
+        self._remind_after(transfer, patience_s(transfer.peer) * min(transfer.reminders, 2))
+
+    def _is_stuck(self, transfer: Transfer) -> bool:
+        allowed_s = SILENCE_S + patience_s(transfer.peer, transfer.burst_bytes)
+        return self._timers.now_s - transfer.progress_s > allowed_s
+
+    def _measure(self, transfer: Transfer) -> None:
+        peer, elapsed_s = transfer.peer, max(self._timers.now_s - transfer.burst_s, 1e-6)
+        if transfer.burst_bytes < MEASURED_BYTES:
+            # After a reminder it is not known which of the two was answered.
+            if not transfer.reminders or peer.round_trip_s is None:
+                peer.round_trip_s = _smoothed(peer.round_trip_s, elapsed_s)
+        else:
+            sending_s = max(elapsed_s - (peer.round_trip_s or 0.0), elapsed_s / 4)
+            bit_s = sending_s / (8 * transfer.burst_bytes)
+            peer.rate_bps = 1 / _smoothed(peer.rate_bps and 1 / peer.rate_bps, bit_s)
+
+    def _end(self, transfer: Transfer, *, delivered: bool) -> None:
+        self.stop(transfer)
+        if not delivered:
+            self._context.counters["link.transfers_failed"] += 1
+        if transfer.then is not None:
+            transfer.then(delivered)
+
+
+def _smoothed(mean: float | None, sample: float) -> float:
+    return sample if mean is None else mean + SMOOTHING * (sample - mean)

@@ -1,0 +1,65 @@
+"""Which certificates to believe, on a board that may not know the date."""
+
+import msgspec
+
+from motorcade.context import Context
+from motorcade.wire.identity import Bulletin, Certificate, Signed, open_statement, short_hash
+
+STORAGE_KEY = "bulletin/1"
+
+
+class Trust:
+    """The newest bulletin, and the newest time that the authority is known to have signed."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.bulletin = context.identity.bulletin
+        self.number = -1
+        self.signed_time_s = context.identity.certified.issued_s
+        self._revoked: frozenset[bytes] = frozenset()
+        self._adopt(self.bulletin)
+        context.load(STORAGE_KEY, self._on_loaded)
+
+    def certified(self, signed: Signed) -> Certificate | None:
+        """The certificate, if it is of this fleet and in force."""
+        context = self._context
+        certificate = open_statement(
+            Certificate, signed, context.identity.fleet_key, context.verify
+        )
+        if certificate is None:
+            context.counters["dropped.other_fleet"] += 1
+            return None
+        self.signed_time_s = max(self.signed_time_s, certificate.issued_s)
+        if fault := self.fault(short_hash(certificate.public_key), certificate):
+            context.counters[f"dropped.{fault}"] += 1
+            return None
+        return certificate
+
+    def fault(self, vehicle: bytes, certificate: Certificate) -> str | None:
+        if vehicle in self._revoked:
+            return "revoked"
+        return "expired" if certificate.expires_s < self.signed_time_s else None
+
+    def hear(self, signed: Signed) -> bool:
+        """Take up and keep a bulletin, if it is genuine and newer."""
+        newer = self._adopt(signed)
+        if newer:
+            self._context.store(STORAGE_KEY, msgspec.msgpack.encode(signed))
+        return newer
+
+    def _adopt(self, signed: Signed) -> bool:
+        context = self._context
+        bulletin = open_statement(Bulletin, signed, context.identity.fleet_key, context.verify)
+        if bulletin is None or bulletin.number <= self.number:
+            return False
+        self.bulletin, self.number = signed, bulletin.number
+        self.signed_time_s = max(self.signed_time_s, bulletin.issued_s)
+        self._revoked = frozenset(bulletin.revoked)
+        return True
+
+    def _on_loaded(self, _succeeded: bool, value: bytes | None) -> None:  # noqa: FBT001
+        try:
+            if value is not None:
+                self._adopt(msgspec.msgpack.decode(value, type=Signed))
+        except msgspec.DecodeError:
+            self._context.counters["storage.damaged"] += 1

@@ -1,0 +1,70 @@
+"""The keys that two vehicles derive from their challenges, and the frames sealed with them."""
+
+import hashlib
+
+from nacl import bindings
+from nacl.exceptions import CryptoError
+
+REPLAY_WINDOW = 2048  # frames that may overtake one
+
+
+class Challenge:
+    """A fresh X25519 key pair, used for one handshake."""
+
+    def __init__(self, secret: bytes) -> None:
+        self.secret = secret
+        self.public = bindings.crypto_scalarmult_base(secret)
+
+
+class ReplayError(Exception):
+    """A counter was seen before, or is too old to tell."""
+
+
+class Cipher:
+    """ChaCha20-Poly1305 with a key for each direction, and the frame's counter as the nonce."""
+
+    __slots__ = ("_highest", "_open_key", "_seal_key", "_seen", "_sent")
+
+    def __init__(self, ours: Challenge, theirs: bytes, our_name: bytes, their_name: bytes) -> None:
+        """A name is a vehicle's id and session. Raises CryptoError for a degenerate challenge."""
+        shared = bindings.crypto_scalarmult(ours.secret, theirs)
+        us, them = our_name + ours.public, their_name + theirs
+        self._seal_key = _key(shared, us + them)
+        self._open_key = _key(shared, them + us)
+        self._sent = 0
+        self._highest = 0
+        self._seen = 1  # bit n stands for the counter `_highest - n`
+
+    def seal(self, plain: bytes) -> tuple[int, bytes]:
+        """The next counter, and the sealed bytes."""
+        self._sent += 1
+        return self._sent, bindings.crypto_aead_chacha20poly1305_ietf_encrypt(
+            plain, None, self._sent.to_bytes(12, "big"), self._seal_key
+        )
+
+    def open(self, counter: int, sealed: bytes) -> bytes | None:
+        """The plain bytes, or None if they were not sealed with this key. Raises ReplayError."""
+        if len(sealed) <= bindings.crypto_aead_chacha20poly1305_ietf_ABYTES:
+            return None
+        try:
+            plain = bindings.crypto_aead_chacha20poly1305_ietf_decrypt(
+                sealed, None, counter.to_bytes(12, "big"), self._open_key
+            )
+        except CryptoError:
+            return None
+        ahead = counter - self._highest
+        if ahead > 0:
+            self._highest = counter
+            self._seen = (self._seen << min(ahead, REPLAY_WINDOW) | 1) & _WINDOW_MASK
+        elif -ahead >= REPLAY_WINDOW or self._seen >> -ahead & 1:
+            raise ReplayError
+        else:
+            self._seen |= 1 << -ahead
+        return plain
+
+
+_WINDOW_MASK = (1 << REPLAY_WINDOW) - 1
+
+
+def _key(shared: bytes, direction: bytes) -> bytes:
+    return hashlib.blake2b(b"motorcade/1/seal" + direction, key=shared, digest_size=32).digest()
