@@ -1,0 +1,184 @@
+"""Finds the neighbours that could run a task: same way, in range, service installed."""
+
+import heapq
+import math
+
+from motorcade import geo
+from motorcade.beacon.table import LEASE_S, Checked, NeighbourTable
+from motorcade.bounds import Budget, put_newest
+from motorcade.context import Context
+from motorcade.link.peers import MAX_PEERS, Peer, Peers
+from motorcade.offload.policy import Candidate
+from motorcade.offload.settings import OffloadSettings
+from motorcade.vehicle.state import Pose, VehicleState
+from motorcade.wire import beacon as wire
+from motorcade.wire.beacon import Beacon
+
+SHORTLIST = 20  # the nearest that are met and ranked
+MOVING_MPS = 1.0  # a slower vehicle is going nowhere, so its heading rules nobody out
+FRESH_S = 0.15  # a checked beacon this young is not worth another signature check
+CHECKS_PER_S = 100
+
+
+def offered(wanted: str, services: tuple[str, ...]) -> str | None:
+    """The `name@version` among `services` that answers to `name` or to `name@version`."""
+    if wanted in services:
+        return wanted
+    return next((service for service in services if service.partition("@")[0] == wanted), None)
+
+
+def offset_m(pose: Pose, beacon: Beacon) -> tuple[float, float] | None:
+    if pose.lat is None or pose.lon is None or beacon.lat is None or beacon.lon is None:
+        return None
+    return geo.offset_m(pose.lat, pose.lon, beacon.lat / wire.DEGREE, beacon.lon / wire.DEGREE)
+
+
+def objection(settings: OffloadSettings, pose: Pose, beacon: Beacon) -> str | None:
+    """Why a neighbour is no candidate, whatever the service."""
+    if beacon.role == wire.CLIENT:
+        return "does not serve"
+    if settings.range_filter:
+        offset = offset_m(pose, beacon)
+        if offset is None:
+            return "no position"
+        if math.hypot(*offset) > settings.range_m:
+            return "out of range"
+    if (
+        settings.heading_filter
+        and pose.heading_deg is not None
+        and beacon.heading is not None
+        and min(pose.speed_mps or 0.0, (beacon.speed or 0) * wire.SPEED_UNIT_MPS) >= MOVING_MPS
+        and geo.heading_difference_deg(pose.heading_deg, beacon.heading * wire.HEADING_UNIT_DEG)
+        > settings.heading_tolerance_deg
+    ):
+        return "heading another way"
+    return None
+
+
+def link_lifetime_s(
+    offset: tuple[float, float], velocity: tuple[float, float], range_m: float
+) -> float:
+    """How long a neighbour at `offset`, moving at `velocity` relative to us, stays in range."""
+    speed_squared = velocity[0] ** 2 + velocity[1] ** 2
+    if speed_squared < 1e-6:
+        return math.inf
+    along = offset[0] * velocity[0] + offset[1] * velocity[1]
+    room = max(range_m**2 - offset[0] ** 2 - offset[1] ** 2, 0.0)
+    return (math.sqrt(along * along + speed_squared * room) - along) / speed_squared
+
+
+def _velocity(speed_mps: float | None, heading_deg: float | None) -> tuple[float, float]:
+    if not speed_mps or heading_deg is None:
+        return 0.0, 0.0
+    heading = math.radians(heading_deg)
+    return speed_mps * math.sin(heading), speed_mps * math.cos(heading)
+
+
+class Finder:
+    """Unchecked beacons make the shortlist; only checked ones make candidates."""
+
+    def __init__(
+        self,
+        context: Context,
+        settings: OffloadSettings,
+        state: VehicleState,
+        table: NeighbourTable,
+        peers: Peers,
+    ) -> None:
+        self._timers = context.timers
+        self._settings = settings
+        self._state = state
+        self._table = table
+        self._peers = peers
+        self._checks = Budget(CHECKS_PER_S, 2 * SHORTLIST)
+        self._silent_s: dict[bytes, float] = {}
+
+    def meet(self, service: str) -> tuple[list[Peer], set[bytes]]:
+        """The peers on the shortlist, and the strangers on it whose answer may come soon."""
+        now_s, settings = self._timers.now_s, self._settings
+        pose = self._state.pose(now_s)
+        # Most of a crowd is ruled out by latitude alone, which costs a subtraction.
+        north = (pose.lat or 0.0) * wire.DEGREE
+        reach = settings.range_m / geo.METRES_PER_DEGREE * wire.DEGREE
+        near = []
+        for heard in self._table.newest().values():
+            beacon = heard.beacon()
+            if (
+                beacon is not None
+                and not (settings.range_filter and abs((beacon.lat or 0) - north) > reach)
+                and now_s - heard.at_s <= LEASE_S
+                and objection(settings, pose, beacon) is None
+                and offered(service, beacon.services)
+            ):
+                distance_m = math.hypot(*offset_m(pose, beacon) or (0, 0))
+                near.append((distance_m, heard.sender, heard.frame.session))
+        peers, awaited = [], set()
+        for _, vehicle, session in heapq.nsmallest(SHORTLIST, near):
+            peer = self._peers.open.get(vehicle)
+            if peer is not None:
+                peers.append(peer)
+            if (peer is None or peer.session != session) and self._peers.greet_if_quiet(vehicle):
+                awaited.add(vehicle)
+        return peers, awaited
+
+    def candidates(self, service: str, peers: list[Peer]) -> list[Candidate]:
+        """Those of `peers` whose checked beacons qualify, refreshing the oldest first."""
+        now_s, table = self._timers.now_s, self._table
+        pose = self._state.pose(now_s)
+
+        def checked_s(peer: Peer) -> float:
+            checked = table.checked(peer.id)
+            return -math.inf if checked is None else checked.heard.at_s
+
+        for peer in sorted(peers, key=checked_s):
+            if now_s - checked_s(peer) <= FRESH_S or not self._checks.spend(now_s):
+                break
+            table.check(peer)
+        found = (self._candidate(service, pose, peer, table.checked(peer.id)) for peer in peers)
+        return [candidate for candidate in found if candidate is not None]
+
+    def confirm(self, candidate: Candidate) -> Peer | None:
+        """The winner's channel, if its newest beacon still qualifies."""
+        peer = self._peers.open[candidate.id]
+        pose = self._state.pose(self._timers.now_s)
+        confirmed = self._candidate(candidate.service, pose, peer, self._table.check(peer))
+        return None if confirmed is None else peer
+
+    def fell_silent(self, vehicle: bytes) -> None:
+        """Pass over a server until it is heard again."""
+        put_newest(self._silent_s, vehicle, self._timers.now_s, MAX_PEERS)
+
+    def _candidate(
+        self, wanted: str, pose: Pose, peer: Peer, checked: Checked | None
+    ) -> Candidate | None:
+        if checked is None or checked.heard.at_s <= self._silent_s.get(peer.id, -math.inf):
+            return None
+        beacon = checked.beacon
+        service = offered(wanted, beacon.services)
+        if service is None or objection(self._settings, pose, beacon):
+            return None
+        offset, link_s = offset_m(pose, beacon), math.inf
+        if offset is not None and self._settings.range_filter:
+            ours = _velocity(pose.speed_mps, pose.heading_deg)
+            theirs = _velocity(
+                (beacon.speed or 0) * wire.SPEED_UNIT_MPS,
+                None if beacon.heading is None else beacon.heading * wire.HEADING_UNIT_DEG,
+            )
+            relative = theirs[0] - ours[0], theirs[1] - ours[1]
+            link_s = link_lifetime_s(offset, relative, self._settings.range_m)
+        newest = self._table.newest().get(peer.id, checked.heard)
+        return Candidate(
+            id=peer.id,
+            name=peer.certificate.name,
+            service=service,
+            capacity_hz=max(beacon.capacity_mhz, 1) * 1e6,
+            workers=beacon.workers,
+            load=beacon.load_percent / 100,
+            queue=beacon.queue,
+            price_per_mb=beacon.price_micro / 1e6,
+            distance_m=None if offset is None else math.hypot(*offset),
+            link_s=link_s,
+            overdue_s=max(self._timers.now_s - newest.at_s - beacon.interval_ms / 1000, 0.0),
+            round_trip_s=peer.round_trip_s,
+            rate_bps=peer.rate_bps,
+        )

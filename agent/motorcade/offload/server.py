@@ -1,0 +1,184 @@
+"""Runs neighbours' tasks.
+
+An offer is declined, or held: first waiting for its input, then running, then answered. It is
+dropped when its client cancels or would have given up. An answer is kept for a while, so that a
+repeated offer is answered again without a second run.
+"""
+
+from functools import partial
+
+from motorcade.context import Context
+from motorcade.jobs import JobReport
+from motorcade.link.link import Link
+from motorcade.link.peers import Peer
+from motorcade.link.sending import Transfer
+from motorcade.offload.compute import Compute
+from motorcade.offload.settings import OffloadSettings
+from motorcade.timers import Timer
+from motorcade.wire import tasks
+from motorcade.wire.tasks import Accept, Cancel, Decline, Input, Offer, Query, Result
+
+MAX_QUEUE = 64
+MAX_QUEUE_PER_CLIENT = 32
+MAX_HELD_BYTES = 48 << 20
+INPUT_SILENCE_S = 2.0
+KEEP_ANSWER_S = 10.0
+MAX_KEPT_BYTES = 4 << 20
+MAX_KEPT = 1024
+
+_Key = tuple[bytes, bytes]  # client, task
+
+
+class _Held:
+    def __init__(self, peer: Peer, offer: Offer, request: bytes, expires_s: float) -> None:
+        self.key = peer.id, offer.task
+        self.peer = peer
+        self.offer = offer
+        self.request = request
+        self.expires_s = expires_s
+        self.job: int | None = None
+        self.transfer: Transfer | None = None
+        self.size_bytes = offer.size_bytes
+        self.timer: Timer | None = None
+
+
+class Server:
+    """The serving half of the task protocol."""
+
+    def __init__(
+        self, context: Context, settings: OffloadSettings, link: Link, compute: Compute
+    ) -> None:
+        self._context = context
+        self._timers = context.timers
+        self._settings = settings
+        self._link = link
+        self._compute = compute
+        self._held: dict[_Key, _Held] = {}
+        self._answers: dict[_Key, tuple[float, Result]] = {}
+        self._kept_bytes = 0
+        self.stopping = False
+        link.on(Offer, self._on_offer)
+        link.on(Input, self._on_input)
+        link.on(Query, self._on_query)
+        link.on(Cancel, lambda peer, cancel: self._drop((peer.id, cancel.task)))
+
+    def refusal(self, peer: Peer, offer: Offer) -> str | None:
+        """Why an offer is declined, if it is."""
+        queue, held = self._compute.queue, self._held.values()
+        if self.stopping or not self._settings.serves:
+            return "not-serving"
+        if offer.service not in self._compute.capacity.services:
+            return "no-service"
+        if (
+            len(held) >= MAX_QUEUE
+            or sum(task.peer.id == peer.id for task in held) >= MAX_QUEUE_PER_CLIENT
+            or sum(task.size_bytes for task in held) + offer.size_bytes > MAX_HELD_BYTES
+        ):
+            return "full"
+        if self._settings.admission and offer.max_queue is not None and queue > offer.max_queue:
+            return "busy"
+        return None
+
+    def stop(self) -> None:
+        """Hand back every task, so that its client need not wait to notice."""
+        self.stopping = True
+        for held in list(self._held.values()):
+            self._decline(held.peer, held.offer.task, "not-serving")
+            self._drop(held.key)
+
+    def sweep(self) -> None:
+        now_s = self._timers.now_s
+        for held in list(self._held.values()):
+            if held.job is None and now_s - held.peer.heard_s > INPUT_SILENCE_S:
+                self._drop(held.key)
+        self._forget_answers()
+
+    def _on_offer(self, peer: Peer, offer: Offer) -> None:
+        context, key = self._context, (peer.id, offer.task)
+        if key in self._held:
+            self._link.tell(peer.id, Accept(offer.task))
+            return
+        if key in self._answers:
+            self._link.send(peer, self._answers[key][1])
+            return
+        if reason := self.refusal(peer, offer):
+            self._decline(peer, offer.task, reason)
+            return
+        request = tasks.request_bytes(
+            offer.task, peer.id, context.identity.id, offer.service, offer.input_hash
+        )
+        if not context.verify(peer.certificate.public_key, request, offer.signature):
+            self._decline(peer, offer.task, "bad-signature")
+            return
+        held = self._held[key] = _Held(peer, offer, request, self._timers.now_s + offer.give_up_s)
+        held.timer = self._timers.at(held.expires_s, self._drop, key)
+        self._compute.reserved += 1
+        if offer.payload is None:
+            self._link.tell(peer.id, Accept(offer.task))
+        else:
+            self._on_input(peer, Input(offer.task, offer.payload))
+
+    def _on_input(self, peer: Peer, message: Input) -> None:
+        held = self._held.get((peer.id, message.task))
+        if held is None:
+            self._on_query(peer, Query(message.task))
+        elif held.job is not None:
+            return
+        elif (
+            len(message.payload) != held.offer.size_bytes
+            or tasks.content_hash(message.payload) != held.offer.input_hash
+        ):
+            self._drop(held.key)
+            self._decline(peer, message.task, "bad-input")
+        else:
+            self._compute.reserved -= 1
+            limit_s = held.expires_s - self._timers.now_s
+            answer = partial(self._answer, held)
+            held.job = self._compute.start(
+                held.offer.service, message.payload, limit_s, answer, own=False
+            )
+
+    def _on_query(self, peer: Peer, query: Query) -> None:
+        if (peer.id, query.task) in self._held:
+            self._link.tell(peer.id, Accept(query.task))
+        else:
+            self._decline(peer, query.task, "unknown")
+
+    def _answer(self, held: _Held, report: JobReport) -> None:
+        context = self._context
+        context.counters["tasks.served"] += 1
+        receipt = tasks.receipt_bytes(held.request, report.error, report.output)
+        result = Result(
+            held.offer.task,
+            report.error,
+            report.output,
+            report.queue_s,
+            report.run_s,
+            context.identity.key.sign(receipt),
+        )
+        held.size_bytes = len(report.output)
+        held.transfer = self._link.send(held.peer, result, lambda _: self._drop(held.key))
+        self._answers[held.key] = self._timers.now_s, result
+        self._kept_bytes += len(report.output)
+        self._forget_answers()
+
+    def _decline(self, peer: Peer, task: bytes, reason: str) -> None:
+        self._context.counters[f"declined.{reason}"] += 1
+        self._link.tell(peer.id, Decline(task, reason, self._compute.queue))
+
+    def _drop(self, key: _Key) -> None:
+        if held := self._held.pop(key, None):
+            self._compute.reserved -= held.job is None
+            self._compute.abort(held.job)
+            self._link.stop(held.transfer)
+            self._timers.cancel(held.timer)
+
+    def _forget_answers(self) -> None:
+        oldest_s = self._timers.now_s - KEEP_ANSWER_S
+        while self._answers:
+            key, (answered_s, result) = next(iter(self._answers.items()))
+            crowded = self._kept_bytes > MAX_KEPT_BYTES or len(self._answers) > MAX_KEPT
+            if answered_s >= oldest_s and not crowded:
+                break
+            self._kept_bytes -= len(result.output)
+            del self._answers[key]

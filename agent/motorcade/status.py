@@ -1,0 +1,42 @@
+"""What a vehicle knows, as people and tests are shown it."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from motorcade.jobs import Capacity
+
+
+class Neighbour(Struct, frozen=True):
+    """What the newest beacon in one name claims. Nothing is decided on it until it is checked."""
+
+    id: str
+    name: str | None  # from its certificate, so known only once the two have met
+    role: str
+    services: tuple[str, ...]
+    capacity_hz: float
+    load: float
+    queue: int
+    distance_m: float | None
+    age_s: float
+    objection: str | None  # why it is no candidate, for any service
+    round_trip_s: float | None
+    rate_bps: float | None
+
+
+class Status(Struct, frozen=True):
+    """One vehicle at one moment."""
+
+    id: str
+    name: str
+    uptime_s: float
+    pose: dict[str, Any]
+    why_silent: str | None
+    beacon_interval_s: float
+    policy: str
+    capacity: Capacity
+    queue: int  # jobs that its workers hold
+    pending: int  # its own tasks that have no outcome yet
+    neighbours: list[Neighbour]  # nearest first
+    counters: dict[str, int]
+    shell: dict[str, dict[str, Any]] = {}
