@@ -1,1 +1,39 @@
-"""The on-vehicle agent and its Python API."""
+"""The on-vehicle agent and its Python API.
+
+The names below load on first use: a worker imports this package, and must stay small.
+"""
+
+import importlib
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from motorcade.client import BlockingClient, Client, Result
+    from motorcade.errors import (
+        AgentUnavailableError,
+        GaveUpError,
+        MotorcadeError,
+        NoServerError,
+        ServiceError,
+        TaskError,
+    )
+    from motorcade.services import service
+
+__all__ = [
+    "AgentUnavailableError",
+    "BlockingClient",
+    "Client",
+    "GaveUpError",
+    "MotorcadeError",
+    "NoServerError",
+    "Result",
+    "ServiceError",
+    "TaskError",
+    "service",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'motorcade' has no attribute {name!r}")
+    home = "errors" if name.endswith("Error") else "services" if name == "service" else "client"
+    return getattr(importlib.import_module(f"motorcade.{home}"), name)

@@ -11,3 +11,28 @@ class InputError(MotorcadeError):
     """Bad usage or input; the message names the file, the place and the cause. Exits 2."""
 
     exit_status = 2
+
+
+class AgentUnavailableError(MotorcadeError):
+    """No agent answers on the socket, or it went away before it had answered."""
+
+
+class TaskError(MotorcadeError):
+    """A task ended without a result. `reason` is one word for why; `server` says where."""
+
+    def __init__(self, message: str, reason: str, server: str | None = None) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.server = server
+
+
+class NoServerError(TaskError):
+    """Neither this vehicle nor any candidate has the service."""
+
+
+class GaveUpError(TaskError):
+    """No result came before the task's time was up."""
+
+
+class ServiceError(TaskError):
+    """The service itself failed. `reason` is raised, crashed, timeout, memory or too-large."""

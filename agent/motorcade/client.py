@@ -1,0 +1,175 @@
+"""How an application on the vehicle has its tasks run."""
+
+import asyncio
+import itertools
+import os
+import threading
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from motorcade import errors, local_api, values
+from motorcade.jobs import Outcome, Submission
+from motorcade.runtime.stream import Stream
+from motorcade.status import Status
+from motorcade.wire.tasks import MAX_TASK_BYTES
+
+T = TypeVar("T")
+
+
+class Result(msgspec.Struct, frozen=True):
+    """What a service returned, where it ran, and what that took."""
+
+    value: Any
+    server: str  # the vehicle's name
+    offloaded: bool
+    delay_s: float
+    late: bool
+    cost: float
+
+
+def result_of(outcome: Outcome) -> Result:
+    """Raises the TaskError that stands for a failed outcome."""
+    if outcome.error is not None:
+        kinds = {"no-server": errors.NoServerError, "gave-up": errors.GaveUpError}
+        kind = errors.ServiceError if outcome.server else kinds.get(outcome.error, errors.TaskError)
+        where = f"on {outcome.server}: " if outcome.server else ""
+        raise kind(where + outcome.output.decode(errors="replace"), outcome.error, outcome.server)
+    try:
+        value = values.decode(outcome.output)
+    except ValueError as error:
+        message = f"on {outcome.server}: the result cannot be read: {error}"
+        raise errors.ServiceError(message, "raised", outcome.server) from None
+    return Result(
+        value, outcome.server or "", outcome.offloaded, outcome.delay_s, outcome.late, outcome.cost
+    )
+
+
+class Client:
+    """Talks to the agent on this vehicle. It connects on first use, and again after a restart."""
+
+    def __init__(self, socket: str | os.PathLike[str] | None = None) -> None:
+        self._path = local_api.default_socket() if socket is None else Path(socket)
+        self._stream: Stream | None = None
+        self._connecting = asyncio.Lock()
+        self._numbers = itertools.count(1)
+        self._waiting: dict[int, asyncio.Future[dict[str, Any]]] = {}
+
+    async def __aenter__(self) -> "Client":  # noqa: PYI034
+        await self._connect()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def run(
+        self,
+        service: str,
+        value: object,
+        *,
+        deadline_s: float | None = None,
+        give_up_s: float | None = None,
+        budget: float | None = None,
+    ) -> Result:
+        """Run a service on a value, here or on a neighbour. Raises TaskError.
+
+        A result after `deadline_s` is still returned, marked late. Cancelling the call cancels
+        the task.
+        """
+        submission = Submission(service, values.encode(value), deadline_s, give_up_s, budget=budget)
+        return result_of(await self.submit(submission))
+
+    async def submit(self, submission: Submission) -> Outcome:
+        """`run`, on encoded bytes and without raising for a failed task."""
+        if len(submission.payload) > MAX_TASK_BYTES:
+            raise errors.TaskError(f"the input is over {MAX_TASK_BYTES} bytes", "too-large")
+        answer = await self._ask("run", task=msgspec.structs.asdict(submission))
+        return msgspec.convert(answer["outcome"], Outcome, builtin_types=(bytes,))
+
+    async def status(self) -> Status:
+        return msgspec.convert((await self._ask("status"))["status"], Status)
+
+    async def close(self) -> None:
+        if self._stream is not None:
+            self._stream.abort()
+            await asyncio.sleep(0)
+
+    async def _connect(self) -> Stream:
+        async with self._connecting:
+            if self._stream is None:
+                stream = Stream(self._on_answer, self._on_close)
+                try:
+                    loop = asyncio.get_running_loop()
+                    await loop.create_unix_connection(lambda: stream, str(self._path))
+                except OSError as error:
+                    raise errors.AgentUnavailableError(
+                        f"no agent answers on {self._path}: {error.strerror or error}"
+                    ) from None
+                self._stream = stream
+            return self._stream
+
+    async def _ask(self, op: str, **fields: object) -> dict[str, Any]:
+        stream = self._stream or await self._connect()
+        number = next(self._numbers)
+        waiter = self._waiting[number] = asyncio.get_running_loop().create_future()
+        try:
+            stream.send({"op": op, "id": number, **fields})
+            answer: dict[str, Any] = await waiter
+        except asyncio.CancelledError:
+            stream.send({"op": "cancel", "id": number})
+            raise
+        finally:
+            del self._waiting[number]
+        if "error" in answer:
+            raise errors.InputError(answer["error"].replace("$.task.", ""))
+        return answer
+
+    def _on_answer(self, answer: dict[str, Any]) -> None:
+        waiter = self._waiting.get(answer["id"])
+        if waiter is not None and not waiter.done():
+            waiter.set_result(answer)
+
+    def _on_close(self) -> None:
+        self._stream = None
+        for waiter in self._waiting.values():
+            if not waiter.done():
+                message = f"the agent on {self._path} went away before it answered"
+                waiter.set_exception(errors.AgentUnavailableError(message))
+
+
+class BlockingClient:
+    """`Client` for a program without an event loop. Threads may share one."""
+
+    def __init__(self, socket: str | os.PathLike[str] | None = None) -> None:
+        self._client = Client(socket)
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+
+    def __enter__(self) -> "BlockingClient":  # noqa: PYI034
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def run(self, service: str, value: object, **limits: float | None) -> Result:
+        return self._wait(self._client.run(service, value, **limits))
+
+    def status(self) -> Status:
+        return self._wait(self._client.status())
+
+    def close(self) -> None:
+        if not self._loop.is_closed():
+            self._wait(self._client.close())
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+    def _wait(self, call: Coroutine[Any, Any, T]) -> T:
+        future = asyncio.run_coroutine_threadsafe(call, self._loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()

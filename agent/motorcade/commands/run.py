@@ -1,0 +1,18 @@
+"""`motorcade run`."""
+
+import argparse
+from pathlib import Path
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", type=Path, required=True, metavar="FILE")
+    parser.add_argument("--set", action="append", metavar="table.key=VALUE", help="override a key")
+
+
+def run(args: argparse.Namespace) -> None:
+    from motorcade.config import load_config
+    from motorcade.runtime.agent import Agent, run_until_signalled
+    from motorcade.runtime.pool import WorkerPool
+
+    config = load_config(args.config, args.set)
+    run_until_signalled(lambda: Agent(config, WorkerPool(config.compute)))

@@ -1,0 +1,46 @@
+"""What passes on the agent's Unix socket, and where that socket is.
+
+Both ways it is a stream of msgpack maps. A request has an `op` and an `id`; its one answer has the
+same `id`, and one of `outcome`, `status` or `error`. A cancelled run is answered as that run.
+"""
+
+import os
+from pathlib import Path
+
+from msgspec import Struct
+
+from motorcade.jobs import Submission
+
+SYSTEM_SOCKET = Path("/run/motorcade/agent.sock")
+
+
+class _Request(Struct, frozen=True, tag_field="op", tag=str.lower):
+    id: int
+
+
+class Run(_Request, frozen=True):
+    """Submit a task."""
+
+    task: Submission
+
+
+class Cancel(_Request, frozen=True):
+    """Cancel the run with this id."""
+
+
+class Status(_Request, frozen=True):
+    """Ask what the agent knows."""
+
+
+Request = Run | Cancel | Status
+
+
+def state_home() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "motorcade"
+
+
+def default_socket() -> Path:
+    """$MOTORCADE_SOCKET, else the installed service's, else one of the user's own."""
+    if named := os.environ.get("MOTORCADE_SOCKET"):
+        return Path(named)
+    return SYSTEM_SOCKET if SYSTEM_SOCKET.parent.is_dir() else state_home() / "agent.sock"

@@ -1,0 +1,179 @@
+"""Drives one node from an event loop: events go in, and its effects are carried out."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import random
+import signal
+from collections.abc import Callable
+
+from msgspec import structs
+
+from motorcade import effects, local_api
+from motorcade.config import Config
+from motorcade.context import Context
+from motorcade.jobs import JobReport, Submission
+from motorcade.node import Node, NodeSettings
+from motorcade.runtime.alarm import Alarm
+from motorcade.runtime.api_server import ApiServer
+from motorcade.runtime.executor import Executor
+from motorcade.runtime.identity_files import load_identity
+from motorcade.runtime.inputs import CanInput, GnssInput
+from motorcade.runtime.mqtt import Connection
+from motorcade.runtime.storage import Storage
+from motorcade.status import Status
+from motorcade.vehicle.state import VehicleState
+from motorcade.wire import frames, topics
+
+log = logging.getLogger(__name__)
+
+MakeNode = Callable[[Context, NodeSettings, VehicleState], Node]
+
+
+class Agent:
+    """The shell. Build it inside a running loop; it raises InputError for a bad config."""
+
+    def __init__(self, config: Config, executor: Executor, make_node: MakeNode = Node) -> None:
+        identity = load_identity(config.identity)
+        now = self._now = asyncio.get_running_loop().time
+        self._config = config
+        self._executor = executor
+        self._id = identity.id.hex()
+        self._listen_prefix = config.broker.listen_prefix or config.broker.prefix
+        state = VehicleState(config.gnss.fixed_position)
+        self.node = make_node(Context(identity, now(), random.Random(), os.urandom), config, state)
+        self.node.on_connection(connected=False)
+        self._connection = Connection(
+            config.broker,
+            self._id,
+            self._on_payload,
+            lambda connected: self.node.on_connection(connected=connected),
+            config.identity,
+        )
+        self._inputs: dict[str, GnssInput | CanInput] = {}
+        if config.gnss.source is not None:
+            self._inputs["gnss"] = GnssInput(config.gnss, lambda fix: state.on_fix(now(), fix))
+        if config.can.source is not None:
+            self._inputs["can"] = CanInput(config.can, lambda read: state.on_motion(now(), read))
+        self._storage = Storage(
+            config.state_dir or local_api.state_home() / self._id, self._on_storage
+        )
+        self._api = ApiServer(config.socket, self._submit, self._cancel, self.status)
+        self._alarm = Alarm(self.node.wake_at_s, self._wake)
+        self._listen(frozenset())
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Run until `stop` is set, then settle every task and leave nothing behind."""
+        parts = [self._connection.run(), *(device.run() for device in self._inputs.values())]
+        tasks = [asyncio.ensure_future(part) for part in (*parts, self._open())]
+        stopping = asyncio.ensure_future(stop.wait())
+        try:
+            self._act()
+            waiting = {stopping, *tasks}
+            while not stopping.done():
+                done, waiting = await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
+                for task in done:
+                    task.result()
+        finally:
+            self.node.stop(self._now())
+            self._act()
+            self._alarm.close()
+            self._api.close()
+            await asyncio.sleep(0)  # lets the last answers out
+            for task in (stopping, *tasks):
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            await self._executor.close()
+            await self._storage.close()
+
+    def status(self) -> Status:
+        shell = {name: device.status() for name, device in self._inputs.items()}
+        shell["broker"] = self._connection.status()
+        shell["workers"] = self._executor.status()
+        shell["process"] = {"pid": os.getpid(), "storage_error": self._storage.last_error}
+        return structs.replace(self.node.status(self._now()), shell=shell)
+
+    async def _open(self) -> None:
+        """Beacons need not wait for a model to load, but an application's tasks must."""
+        await self._executor.open(self._on_report, self.node.on_capacity)
+        await self._api.open()
+        services = ", ".join(self.node.compute.capacity.services) or "nothing"
+        name = self.node.context.identity.name
+        log.info("%s (%s) serves %s; socket %s", name, self._id, services, self._config.socket)
+
+    def _on_payload(self, _topic: str, payload: bytes) -> None:
+        received = frames.unpack(payload)
+        if not received:
+            self.node.context.counters["dropped.malformed"] += 1
+        self.node.on_frames(self._now(), received)
+        if len(received) != 1 or received[0].kind != frames.BEACON:
+            self._act()
+
+    def _wake(self) -> None:
+        self.node.wake(self._now())
+        self._act()
+
+    def _submit(self, ticket: int, submission: Submission) -> None:
+        self.node.submit(self._now(), ticket, submission)
+        self._act()
+
+    def _cancel(self, ticket: int) -> None:
+        self.node.cancel(self._now(), ticket)
+        self._act()
+
+    def _on_report(self, report: JobReport) -> None:
+        self.node.on_job(self._now(), report)
+        self._act()
+
+    def _on_storage(self, request: int, value: bytes | None, succeeded: bool) -> None:  # noqa: FBT001
+        self.node.on_storage(self._now(), request, value, succeeded=succeeded)
+        self._act()
+
+    def _act(self) -> None:  # noqa: C901  (one case an effect)
+        prefix = self._config.broker.prefix
+        outbox: dict[bytes, list[frames.Frame]] = {}
+        for effect in self.node.take_effects():
+            match effect:
+                case effects.Send():
+                    outbox.setdefault(effect.receiver, []).append(effect.frame)
+                case effects.Broadcast():
+                    topic = topics.beacon_topic(prefix, effect.cell, self._id)
+                    self._connection.publish_beacon(topic, frames.pack([effect.frame]))
+                case effects.Run():
+                    self._executor.start(effect.job)
+                case effects.Finish():
+                    self._api.finish(effect.outcome)
+                case effects.Abort():
+                    self._executor.abort(effect.job)
+                case effects.Listen():
+                    self._listen(effect.cells)
+                case effects.Store() | effects.Load():
+                    self._storage.request(effect)
+        for receiver, queued in outbox.items():
+            topic = topics.unicast_topic(prefix, receiver.hex(), self._id)
+            for payload in frames.batches(queued):
+                self._connection.publish(topic, payload)
+        self._alarm.rearm()
+
+    def _listen(self, cells: frozenset[str]) -> None:
+        prefix = self._listen_prefix
+        wanted = {topics.beacon_topic(prefix, cell, "+") for cell in cells}
+        self._connection.subscribe(
+            frozenset({topics.unicast_topic(prefix, self._id, "+"), *wanted})
+        )
+
+
+def run_until_signalled(build: Callable[[], Agent]) -> None:
+    """The main program of an agent's process."""
+
+    async def main() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        await build().run(stop)
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    logging.getLogger("motorcade").setLevel(logging.INFO)
+    with contextlib.suppress(KeyboardInterrupt):
+        asyncio.run(main())

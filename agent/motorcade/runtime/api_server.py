@@ -1,0 +1,104 @@
+"""Serves the local API: applications on this vehicle submit tasks, and ask for its status."""
+
+import asyncio
+import itertools
+import os
+import socket
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from motorcade import local_api
+from motorcade.errors import InputError
+from motorcade.jobs import Outcome, Submission
+from motorcade.runtime.stream import Stream
+from motorcade.status import Status
+
+MAX_CONNECTIONS = 128
+
+
+class ApiServer:
+    """Tasks whose application hangs up are cancelled."""
+
+    def __init__(
+        self,
+        path: Path,
+        submit: Callable[[int, Submission], None],
+        cancel: Callable[[int], None],
+        status: Callable[[], Status],
+    ) -> None:
+        self._path = path
+        self._submit, self._cancel, self._status = submit, cancel, status
+        self._tickets = itertools.count(1)
+        self._waiting: dict[int, tuple[Stream, int]] = {}
+        self._streams: set[Stream] = set()
+        self._server: asyncio.AbstractServer | None = None
+
+    async def open(self) -> None:
+        try:
+            listener = self._bind()
+        except OSError as error:
+            raise InputError(f"socket {self._path}: {error.strerror or error}") from None
+        loop = asyncio.get_running_loop()
+        self._server = await loop.create_unix_server(self._accept, sock=listener)
+
+    def finish(self, outcome: Outcome) -> None:
+        stream, request = self._waiting.pop(outcome.ticket)
+        stream.send({"id": request, "outcome": msgspec.structs.asdict(outcome)})
+
+    def close(self) -> None:
+        if self._server is not None:
+            self._server.close()
+            self._path.unlink(missing_ok=True)
+        for stream in self._streams:
+            stream.close()
+
+    def _bind(self) -> socket.socket:
+        self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        if self._path.is_socket():
+            with socket.socket(socket.AF_UNIX) as probe:
+                if probe.connect_ex(str(self._path)) == 0:
+                    raise OSError("another agent is listening there; give each its own `socket`")
+            self._path.unlink()
+        listener = socket.socket(socket.AF_UNIX)
+        try:
+            os.fchmod(listener.fileno(), 0o600)  # before it has a name, so it is never open to all
+            listener.bind(str(self._path))
+        except OSError:
+            listener.close()
+            raise
+        return listener
+
+    def _accept(self) -> Stream:
+        stream: Stream = Stream(
+            lambda value: self._on_request(stream, value), lambda: self._on_close(stream)
+        )
+        self._streams.add(stream)
+        if len(self._streams) > MAX_CONNECTIONS:
+            asyncio.get_running_loop().call_later(0, stream.abort)
+        return stream
+
+    def _on_request(self, stream: Stream, value: Any) -> None:  # noqa: ANN401
+        try:
+            request = msgspec.convert(value, local_api.Request, builtin_types=(bytes,))
+        except msgspec.ValidationError as error:
+            stream.send({"id": isinstance(value, dict) and value.get("id"), "error": str(error)})
+            return
+        if isinstance(request, local_api.Run):
+            ticket = next(self._tickets)
+            self._waiting[ticket] = stream, request.id
+            self._submit(ticket, request.task)
+        elif isinstance(request, local_api.Status):
+            stream.send({"id": request.id, "status": msgspec.to_builtins(self._status())})
+        else:
+            self._cancel_all(lambda waiter: waiter == (stream, request.id))
+
+    def _on_close(self, stream: Stream) -> None:
+        self._streams.discard(stream)
+        self._cancel_all(lambda waiter: waiter[0] is stream)
+
+    def _cancel_all(self, matches: Callable[[tuple[Stream, int]], bool]) -> None:
+        for ticket in [ticket for ticket, waiter in self._waiting.items() if matches(waiter)]:
+            self._cancel(ticket)

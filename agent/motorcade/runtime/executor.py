@@ -1,0 +1,41 @@
+"""What the shell needs of whatever runs its jobs."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Protocol
+
+from msgspec import Meta
+
+from motorcade.jobs import Capacity, Duration, Job, JobReport
+from motorcade.settings import Reference, Settings
+from motorcade.wire.beacon import MAX_SERVICES
+
+
+class ComputeSettings(Settings, frozen=True):
+    """The [compute] table."""
+
+    services: Annotated[tuple[Reference, ...], Meta(max_length=MAX_SERVICES)] = (
+        Reference("echo"),
+        Reference("fingerprint"),
+    )
+    workers: Annotated[int, Meta(ge=1, le=64)] = 1
+    capacity_ghz: Annotated[float, Meta(ge=0.001, le=10_000)] = 1.5  # of one worker, as advertised
+    timeout_s: Duration = 60.0  # for one run of a service
+    memory_mb: Annotated[int, Meta(ge=16)] = 1024  # resident, of one worker
+
+
+class Executor(Protocol):
+    """Runs jobs, and reports capacity and load."""
+
+    async def open(
+        self, on_report: Callable[[JobReport], None], on_capacity: Callable[[Capacity], None]
+    ) -> None:
+        """Return once the services are loaded. Raises InputError if one cannot be."""
+
+    def start(self, job: Job) -> None:
+        """One report follows, later than this call, unless the job is aborted."""
+
+    def abort(self, job: int) -> None: ...
+
+    def status(self) -> dict[str, Any]: ...
+
+    async def close(self) -> None: ...

@@ -1,0 +1,182 @@
+"""Runs jobs in worker processes. A service that hangs, leaks or crashes costs one of each."""
+
+import asyncio
+import logging
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+from motorcade.errors import InputError
+from motorcade.jobs import Capacity, Job, JobError, JobReport
+from motorcade.runtime.executor import ComputeSettings
+from motorcade.runtime.worker_process import WorkerProcess
+from motorcade.wire.beacon import MAX_SERVICES
+from motorcade.wire.tasks import MAX_TASK_BYTES
+
+log = logging.getLogger(__name__)
+
+WATCH_S = 0.1
+RESTART_PAUSE_S = 5.0  # after a worker could not load its services
+
+
+class _Run:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.queued_s = self.began_s = time.monotonic()
+        self.aborted_s: float | None = None
+        self.verdict: tuple[JobError, str] | None = None
+
+
+class _Slot:
+    """The place of one worker, which outlasts the processes that fill it."""
+
+    def __init__(self) -> None:
+        self.process: WorkerProcess | None = None
+        self.ready = False
+        self.run: _Run | None = None
+        self.start_cost_s = 0.0
+
+
+class WorkerPool:
+    """The real executor. This vehicle's own jobs go ahead of its neighbours'."""
+
+    def __init__(self, settings: ComputeSettings) -> None:
+        self._settings = settings
+        self._slots = [_Slot() for _ in range(settings.workers)]
+        self._queue: dict[int, _Run] = {}
+        self._services: tuple[str, ...] = ()
+        self._tasks: list[asyncio.Task[None]] = []
+        self._restarts = 0
+
+    async def open(
+        self, on_report: Callable[[JobReport], None], on_capacity: Callable[[Capacity], None]
+    ) -> None:
+        self._on_report, self._on_capacity = on_report, on_capacity
+        for slot in self._slots:
+            await self._fill(slot)
+            self._tasks.append(asyncio.create_task(self._keep_filled(slot)))
+        self._tasks.append(asyncio.create_task(self._advertise()))
+        on_capacity(self._capacity())
+
+    def start(self, job: Job) -> None:
+        self._queue[job.id] = _Run(job)
+        self._dispatch()
+
+    def abort(self, job: int) -> None:
+        self._queue.pop(job, None)
+        for slot in self._slots:
+            if slot.run is not None and slot.run.job.id == job:
+                slot.run.aborted_s = time.monotonic()
+
+    def status(self) -> dict[str, Any]:
+        workers = [slot.process for slot in self._slots if slot.process and slot.ready]
+        return {
+            "pids": [process.pid for process in workers],
+            "resident_mb": [round(process.resident_mb(), 1) for process in workers],
+            "restarts": self._restarts,
+        }
+
+    async def close(self) -> None:
+        self._queue.clear()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        for slot in self._slots:
+            if slot.process is not None:
+                await slot.process.reap()
+
+    async def _fill(self, slot: _Slot) -> None:
+        began_s = time.monotonic()
+        process = slot.process = WorkerProcess()
+        await process.connect()
+        answer = await process.ask(list(map(str, self._settings.services)), MAX_TASK_BYTES)
+        if answer is None:
+            raise InputError(f"compute.services: loading ended the worker: {await process.reap()}")
+        error, names = answer
+        if error is None and len(names) > MAX_SERVICES:
+            error = f"compute.services: {len(names)} services, and a beacon holds {MAX_SERVICES}"
+        if error is None and process.resident_mb() > self._settings.memory_mb:
+            error = f"compute.memory_mb: the services take {process.resident_mb():.0f} MiB to load"
+        if error is not None:
+            await process.reap()
+            raise InputError(error)
+        self._services = tuple(names)
+        slot.ready, slot.start_cost_s = True, time.monotonic() - began_s
+        self._dispatch()
+
+    async def _keep_filled(self, slot: _Slot) -> None:
+        while True:
+            assert slot.process is not None
+            await slot.process.on_death
+            slot.ready = False
+            ending = await slot.process.reap()
+            if slot.run is not None:
+                error, detail = slot.run.verdict or ("crashed", f"the worker ended: {ending}")
+                log.warning("service %s: %s", slot.run.job.service, detail)
+                self._finish(slot, error, detail.encode(), time.monotonic() - slot.run.began_s)
+            self._restarts += 1
+            while not slot.ready:
+                try:
+                    await self._fill(slot)
+                except (InputError, OSError) as failure:
+                    log.warning("a worker cannot start: %s", failure)
+                    self._services *= any(other.ready for other in self._slots)
+                    await asyncio.sleep(RESTART_PAUSE_S)
+
+    async def _advertise(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            self._on_capacity(self._capacity())
+
+    def _capacity(self) -> Capacity:
+        busy = sum(slot.run is not None for slot in self._slots)
+        load = (os.getloadavg()[0] - busy) / (os.cpu_count() or 1)
+        return Capacity(
+            self._services,
+            self._settings.capacity_ghz * 1e9,
+            self._settings.workers,
+            min(max(load, 0.0), 0.9),
+        )
+
+    def _dispatch(self) -> None:
+        for slot in self._slots:
+            process = slot.process
+            if self._queue and slot.ready and slot.run is None and process and process.alive:
+                run = slot.run = max(self._queue.values(), key=lambda run: run.job.own)
+                del self._queue[run.job.id]
+                run.began_s = time.monotonic()
+                watch = asyncio.get_running_loop().call_later
+                watch(WATCH_S, self._watch, slot, run.job.id)
+                answer = process.ask(run.job.service, run.job.payload)
+                answer.add_done_callback(lambda done, slot=slot: self._answered(slot, done))  # type: ignore[misc]
+
+    def _watch(self, slot: _Slot, job: int) -> None:
+        run, process, now_s = slot.run, slot.process, time.monotonic()
+        if run is None or process is None or run.job.id != job:
+            return
+        if now_s - run.began_s > self._settings.timeout_s:
+            run.verdict = "timeout", f"still running after {self._settings.timeout_s:g} s"
+        elif process.resident_mb() > self._settings.memory_mb:
+            run.verdict = "memory", f"the worker grew past {self._settings.memory_mb} MiB"
+        # Waiting for unwanted work is worth as long as a new worker would take, and no longer.
+        elif run.aborted_s is not None and now_s - run.aborted_s > slot.start_cost_s:
+            run.verdict = "timeout", "stopped, since its result was no longer wanted"
+        if run.verdict is None:
+            asyncio.get_running_loop().call_later(WATCH_S, self._watch, slot, job)
+        else:
+            process.kill()
+
+    def _answered(self, slot: _Slot, answer: "asyncio.Future[Any]") -> None:
+        if answer.result() is None or slot.process is None:
+            return  # `_keep_filled` reports it, once the cause is known
+        self._finish(slot, *answer.result())
+        if slot.process.resident_mb() > self._settings.memory_mb:
+            log.warning("a worker grew past %d MiB; replacing it", self._settings.memory_mb)
+            slot.process.kill()
+        self._dispatch()
+
+    def _finish(self, slot: _Slot, error: JobError | None, output: bytes, run_s: float) -> None:
+        run, slot.run = slot.run, None
+        if run is not None and run.aborted_s is None:
+            self._on_report(JobReport(run.job.id, error, output, run.began_s - run.queued_s, run_s))

@@ -1,0 +1,58 @@
+"""A stream of msgpack values on a local socket: to a worker, and between agent and application."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, cast
+
+import msgpack
+
+from motorcade.wire.tasks import MAX_TASK_BYTES
+
+MAX_VALUE_BYTES = MAX_TASK_BYTES + (1 << 20)
+MAX_UNSENT_BYTES = 128 << 20
+
+
+class Stream(asyncio.Protocol):
+    """Closes on anything that is not msgpack, is too large, or is never read."""
+
+    def __init__(self, on_value: Callable[[Any], None], on_close: Callable[[], None]) -> None:
+        self._on_value = on_value
+        self._on_close = on_close
+        self._transport: asyncio.Transport | None = None
+        self._unpacker = msgpack.Unpacker(
+            max_buffer_size=MAX_VALUE_BYTES, read_size=4096, max_array_len=4096, max_map_len=4096
+        )
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast("asyncio.Transport", transport)
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            self._unpacker.feed(data)
+            received = list(self._unpacker)
+        except (ValueError, TypeError, msgpack.UnpackException):
+            self.abort()
+            return
+        for value in received:
+            self._on_value(value)
+
+    def connection_lost(self, exc: Exception | None) -> None:  # noqa: ARG002
+        self._transport = None
+        self._on_close()
+
+    def send(self, value: object) -> None:
+        transport = self._transport
+        if transport is None or transport.is_closing():
+            return
+        transport.write(msgpack.packb(value))
+        if transport.get_write_buffer_size() > MAX_UNSENT_BYTES:
+            transport.abort()
+
+    def close(self) -> None:
+        """Close once all that was sent has gone out."""
+        if self._transport is not None:
+            self._transport.close()
+
+    def abort(self) -> None:
+        if self._transport is not None:
+            self._transport.abort()

@@ -1,0 +1,56 @@
+"""A worker process: a fresh, small interpreter that runs services, and never sees a key.
+
+It speaks msgpack on the socket that it is given. It is sent [services, limit], and answers
+[error, names]; then it is sent [service, payload] and answers [error, output, seconds].
+"""
+
+import _thread
+import os
+import select
+import sys
+import time
+
+import msgpack
+
+from motorcade.errors import InputError
+from motorcade.services import load_services
+
+NICENESS = 10  # beacons and the vehicle's other programs come first
+
+
+def _end_with_agent(descriptor: int) -> None:
+    """A busy worker reads nothing, so a thread notices for it that the agent has gone."""
+    hangup = select.poll()
+    hangup.register(descriptor, 0)
+    hangup.poll()
+    os._exit(0)
+
+
+def serve(descriptor: int) -> None:
+    os.set_inheritable(descriptor, False)
+    os.nice(NICENESS)
+    _thread.start_new_thread(_end_with_agent, (descriptor,))
+    requests = msgpack.Unpacker(os.fdopen(descriptor, "rb", buffering=0), read_size=256 << 10)
+    replies = os.fdopen(descriptor, "wb", closefd=False)
+
+    def reply(*fields: object) -> None:
+        replies.write(msgpack.packb(fields))
+        replies.flush()
+
+    names, limit_bytes = next(requests)
+    try:
+        services = load_services(names)
+    except InputError as error:
+        reply(str(error), [])
+        return
+    reply(None, list(services))
+    for name, payload in requests:
+        began_s = time.monotonic()
+        reply(*services[name].answer(payload, limit_bytes), time.monotonic() - began_s)
+
+
+if __name__ == "__main__":
+    try:  # noqa: SIM105  (contextlib would grow each worker)
+        serve(int(sys.argv[1]))
+    except (ConnectionError, StopIteration):
+        pass

@@ -1,0 +1,73 @@
+"""The agent's handle on one worker process."""
+
+import asyncio
+import mmap
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from motorcade.runtime.stream import Stream
+
+
+class WorkerProcess:
+    """Asks one question at a time. The answer is None if the process has died."""
+
+    def __init__(self) -> None:
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            # Executed afresh, never forked: a fork would hold the vehicle's key. Its own session
+            # keeps a terminal's Ctrl-C from reaching it before the agent has decided what to do.
+            self._process = subprocess.Popen(
+                [sys.executable, "-m", "motorcade.runtime.worker", str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        self.pid = self._process.pid
+        self._stream = Stream(self._on_answer, self._on_close)
+        self._answer: asyncio.Future[Any] | None = None
+        self.alive = True
+        self.on_death: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    async def connect(self) -> None:
+        loop = asyncio.get_running_loop()
+        await loop.create_unix_connection(lambda: self._stream, sock=self._socket)
+
+    def ask(self, *fields: object) -> "asyncio.Future[Any]":
+        self._answer = asyncio.get_running_loop().create_future()
+        self._stream.send(fields)
+        if not self.alive:
+            self._on_answer(None)
+        return self._answer
+
+    def resident_mb(self) -> float:
+        try:
+            pages = int(Path(f"/proc/{self.pid}/statm").read_bytes().split()[1])
+        except OSError:
+            return 0.0
+        return pages * mmap.PAGESIZE / (1 << 20)
+
+    def kill(self) -> None:
+        self.alive = False
+        self._process.kill()
+        self._stream.abort()
+
+    async def reap(self) -> str:
+        """Make sure that it has ended, and say how it did."""
+        self.kill()
+        while (status := self._process.poll()) is None:  # noqa: ASYNC110
+            await asyncio.sleep(0.005)
+        return signal.strsignal(-status) or "a signal" if status < 0 else f"exit status {status}"
+
+    def _on_answer(self, answer: object) -> None:
+        if self._answer is not None and not self._answer.done():
+            self._answer.set_result(answer)
+
+    def _on_close(self) -> None:
+        self.alive = False
+        self._on_answer(None)
+        if not self.on_death.done():
+            self.on_death.set_result(None)
