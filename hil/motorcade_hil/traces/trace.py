@@ -37,6 +37,7 @@ class Trace:
         self.names = [points.names[number] for number in points.vehicle[self._first].tolist()]
         self.duration_s = duration_s
         self.plane = plane
+        self.geographic = points.geographic
         self._rows = self._first  # where the last call found each vehicle
         self._speed_mps, self._heading_deg = self._motion()
 

@@ -1,0 +1,69 @@
+"""The modelled board: how fast it is, and what a dishonest one says of that."""
+
+import struct
+
+from msgspec import Struct
+
+from motorcade.beacon.sender import Advert
+from motorcade.context import Context
+from motorcade.jobs import Job
+from motorcade.link.peers import Peer
+from motorcade.node import Node, NodeSettings
+from motorcade.offload.policy import Policy
+from motorcade.vehicle.state import VehicleState
+from motorcade.wire.tasks import Offer
+
+# A synthetic task opens with this and its true work, which only the modelled CPU reads.
+WORK_MARK = b"true cycles:"
+WORK = struct.Struct(">d")
+LIE = 2.5
+
+
+class Board(Struct, frozen=True):
+    """One station's CPU."""
+
+    cpu_hz: float
+    own_load: tuple[float, float]
+    load_seed: int
+    cycles_per_bit: float
+    service_s: dict[str, float]
+    lies: bool
+
+    def cycles(self, job: Job) -> float:
+        if (seconds := self.service_s.get(job.service.partition("@")[0])) is not None:
+            return seconds * self.cpu_hz
+        start = job.payload.find(WORK_MARK, 0, 32) + len(WORK_MARK)
+        if start >= len(WORK_MARK) and len(job.payload) >= start + WORK.size:
+            return float(WORK.unpack_from(job.payload, start)[0])
+        return 8 * len(job.payload) * self.cycles_per_bit
+
+    def node(
+        self,
+        context: Context,
+        settings: NodeSettings,
+        state: VehicleState,
+        policy: Policy | None = None,
+    ) -> Node:
+        return (Liar if self.lies else Node)(context, settings, state, policy)
+
+
+class Liar(Node):
+    """Overstates its speed, hides its load and queue, and is never too busy."""
+
+    def __init__(
+        self, context: Context, settings: NodeSettings, state: VehicleState, policy: Policy | None
+    ) -> None:
+        super().__init__(context, settings, state, policy)
+        honest = self.server.refusal
+
+        def refusal(peer: Peer, offer: Offer) -> str | None:
+            reason = honest(peer, offer)
+            return None if reason == "busy" else reason
+
+        self.server.refusal = refusal  # type: ignore[method-assign]
+
+    def advert(self) -> Advert:
+        advert = super().advert()
+        advert.capacity_mhz = round(advert.capacity_mhz * LIE)
+        advert.load_percent = advert.queue = 0
+        return advert

@@ -1,0 +1,252 @@
+"""One run of a scenario, which a command lets go to its end and a test steps through."""
+
+import contextlib
+import gc
+import random
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from motorcade import settings, values
+from motorcade.client import Result, result_of
+from motorcade.errors import AgentUnavailableError, InputError
+from motorcade.jobs import Outcome, Submission
+from motorcade.offload.policies import make_policy
+from motorcade.status import Status
+from motorcade.timers import Timers
+from motorcade_hil import stations, traces, workload
+from motorcade_hil.air import Air
+from motorcade_hil.faults import BROKER_DOWN_S, ActiveFault, ActiveFaults, Fault
+from motorcade_hil.results.summary import Results, TaskRecord, summarise
+from motorcade_hil.road import TICK_S, Road
+from motorcade_hil.runtimes.runtime import Runtime, Stage
+from motorcade_hil.scenario import Scenario
+
+LEAD_IN_S = 0.5  # before anything counts, the vehicles on the road have heard each other
+
+T = TypeVar("T")
+
+
+class Task:
+    """A task that a test submitted."""
+
+    def __init__(self, fleet: "Fleet", record: TaskRecord) -> None:
+        self._fleet, self._record = fleet, record
+
+    @property
+    def done(self) -> bool:
+        return self._record.delay_s is not None
+
+    def result(self) -> Result:
+        """Advance until it is done. Raises what an application on the vehicle would see."""
+        while not self.done:
+            self._fleet.advance(0.01)
+        if self._record.outcome is None:
+            raise AgentUnavailableError(f"{self._record.vehicle} went down before it answered")
+        return result_of(self._record.outcome)
+
+
+class Fleet:
+    """Use it as a context manager: entering boots the fleet, and leaving ends every process."""
+
+    def __init__(self, scenario: Scenario, logs: Path | None = None) -> None:
+        """Raises InputError for whatever can be found wrong before anything starts."""
+        make_policy(scenario.offload, random.Random(0))
+        self.scenario = scenario
+        self._trace = traces.load(scenario.trace, scenario.duration_s, scenario.seed)
+        self.duration_s = scenario.duration_s or self._trace.duration_s
+        if scenario.warmup_s >= self.duration_s:
+            raise InputError(f"warmup_s: the trace lasts only {self.duration_s:g} s")
+        self._timers = Timers(min(round(scenario.warmup_s - LEAD_IN_S, 1), 0.0))
+        self._faults = ActiveFaults(len(self._trace.names) + len(scenario.roadside))
+        air = Air(scenario, len(self._trace.names), self._timers, self._faults)
+        planned = stations.plan(scenario, self._trace.names, air.radio.fragment_bytes)
+        self.stage = Stage(scenario, planned, self._timers, air, logs)
+        self.vehicles = [station.name for station in planned]
+        self._numbers = {name: number for number, name in enumerate(self.vehicles)}
+        self._records: list[TaskRecord] = []
+        self._results: Results | None = None
+        self._ended = False
+        for index, fault in enumerate(scenario.fault):
+            self._timers.at(fault.at_s, self._begin, self._aim(fault, f"fault[{index}].vehicles"))
+        if self.duration_s > self._trace.duration_s + 1:
+            self.stage.notes.append(f"the trace ends at {self._trace.duration_s:g} s")
+
+    def __enter__(self) -> "Fleet":  # noqa: PYI034
+        self.runtime = _runtime(self.stage)
+        try:
+            self._road = Road(self.stage, self._trace, self._faults, self.runtime, self.duration_s)
+            self._road.open()
+            self._began_s = time.monotonic()
+            self._timers.at(self.scenario.warmup_s, self._count, True)
+            self._timers.at(self.duration_s, self._count, False)
+            for station in self.stage.stations:
+                if station.group.tasks_per_s:
+                    spans = self._trace.spans(station.number)
+                    coming = workload.arrivals(self.scenario, station, spans, self.duration_s)
+                    self._await_arrival(station.number, coming)
+            self.runtime.run_until(0.0)
+        except BaseException:
+            self.runtime.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.runtime.close()
+
+    @property
+    def now_s(self) -> float:
+        return self._timers.now_s
+
+    @property
+    def tasks_done(self) -> int:
+        return sum(record.delay_s is not None for record in self._records)
+
+    def advance(self, seconds: float) -> None:
+        if self._results is not None:
+            raise RuntimeError("this run has finished")
+        with _rare_collections():
+            self.runtime.run_until(self.now_s + seconds)
+
+    def wait_until(self, condition: Callable[[], T], within_s: float = 10.0) -> T:
+        """Advance until `condition()` is true, and give its value; or raise TimeoutError."""
+        end_s = self.now_s + within_s
+        while not (value := condition()):
+            if self.now_s >= end_s:
+                raise TimeoutError(f"still not true after {within_s:g} s of the scenario")
+            self.advance(TICK_S)
+        return value
+
+    def inject(self, kind: str, **keys: object) -> Callable[[], None]:
+        """Start a fault now, with the keys of a [[fault]]. Gives a function that ends it."""
+        fault = settings.convert(Fault, {"kind": kind, **keys}, "inject", Path())
+        if fault.at_s:
+            raise InputError("inject: a fault starts now; advance to its time instead of at_s")
+        active = self._aim(fault, "inject: vehicles")
+        self._begin(active)
+        return partial(self._end, active)
+
+    def submit(self, vehicle: str, service: str, value: object, **limits: float | None) -> Task:
+        """Submit a task on a vehicle, with the keywords of `motorcade.Client.run`."""
+        submission = Submission(service, values.encode(value), **limits)
+        return Task(self, self._submit(self._running(vehicle), submission, synthetic=False))
+
+    def status(self, vehicle: str) -> Status:
+        """What a vehicle knows: its pose, neighbours and counters."""
+        status = self.runtime.status(self._running(vehicle))
+        if status is None:
+            raise AgentUnavailableError(f"the agent of {vehicle} does not answer")
+        return status
+
+    def is_running(self, vehicle: str) -> bool:
+        if vehicle not in self._numbers:
+            raise InputError(settings.unknown("vehicle", vehicle, self.vehicles))
+        return bool(self._road.up[self._numbers[vehicle]])
+
+    def finish(self) -> Results:
+        """End the run now: submit nothing more, let every task end, and stop the fleet."""
+        if self._results is None:
+            sim_s = min(self.now_s, self.duration_s)
+            self._ended = True
+            self._count(False)
+            while self._road.busy.any():
+                self.advance(TICK_S)
+            wall_s = time.monotonic() - self._began_s
+            self.runtime.close()
+            self._results = summarise(
+                self.stage, self._records, self.runtime.facts(), sim_s, wall_s
+            )
+        return self._results
+
+    def run(self, on_second: Callable[["Fleet"], None] = lambda _fleet: None) -> Results:
+        """Go on to the scenario's end, and finish."""
+        while self.now_s < self.duration_s:
+            self.advance(min(1.0, self.duration_s - self.now_s + 1e-9))
+            on_second(self)
+        return self.finish()
+
+    def _running(self, vehicle: str) -> int:
+        if not self.is_running(vehicle):
+            raise AgentUnavailableError(f"{vehicle} is not on the road at {self.now_s:.1f} s")
+        return self._numbers[vehicle]
+
+    def _count(self, counting: bool) -> None:  # noqa: FBT001
+        self.stage.air.tally.counting = counting and not self._ended
+
+    def _await_arrival(self, station: int, coming: Iterator[workload.Arrival]) -> None:
+        if arrival := next(coming, None):
+            self._timers.at(arrival.at_s, self._arrive, station, arrival, coming)
+
+    def _arrive(
+        self, station: int, arrival: workload.Arrival, coming: Iterator[workload.Arrival]
+    ) -> None:
+        if self._ended:
+            return
+        if self._road.up[station]:  # a vehicle without power has no application to submit it
+            submission = arrival.submission(self.scenario.tasks.give_up_s)
+            self._submit(station, submission, synthetic=True)
+        self._await_arrival(station, coming)
+
+    def _submit(self, station: int, submission: Submission, *, synthetic: bool) -> TaskRecord:
+        deadline_s, give_up_s = submission.limits_s(self.scenario.offload.give_up_s)
+        record = TaskRecord(self.vehicles[station], self.now_s, deadline_s, len(submission.payload))
+
+        def on_outcome(outcome: Outcome | None) -> None:
+            self._road.busy[station] -= 1
+            right = workload.right_output(submission) if synthetic else None
+            record.settle(outcome, self.now_s, give_up_s, right)
+
+        if self.now_s >= self.scenario.warmup_s:
+            self._records.append(record)
+        self._road.busy[station] += 1
+        self.runtime.submit(station, submission, on_outcome)
+        return record
+
+    def _aim(self, fault: Fault, place: str) -> ActiveFault:
+        named = np.full(len(self.vehicles), fault.vehicles is None)
+        if fault.vehicles is not None:
+            named[stations.matching(fault.vehicles, self.vehicles, place)] = True
+        return ActiveFault(fault, named, named)
+
+    def _begin(self, active: ActiveFault) -> None:
+        restart = active.fault.kind == "broker-restart"
+        if restart:
+            self.runtime.set_broker(up=False)
+        self._faults.add(active)
+        self._road.refresh()
+        if duration_s := active.fault.duration_s or (restart and BROKER_DOWN_S):
+            self._timers.after(duration_s, self._end, active)
+
+    def _end(self, active: ActiveFault) -> None:
+        self._faults.remove(active)
+        if (
+            active.fault.kind == "broker-restart"
+            and not self._faults.hit_by("broker-restart").any()
+        ):
+            self.runtime.set_broker(up=True)
+        self._road.refresh()
+
+
+def _runtime(stage: Stage) -> Runtime:
+    if stage.scenario.fleet.runtime == "sim":
+        from motorcade_hil.runtimes.sim import SimRuntime
+
+        return SimRuntime(stage)
+    from motorcade_hil.runtimes.process import ProcessRuntime
+
+    return ProcessRuntime(stage)
+
+
+@contextlib.contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A run makes many short-lived objects and few cycles, so frequent collections only cost."""
+    before = gc.get_threshold()
+    gc.set_threshold(200_000, 20, 20)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)

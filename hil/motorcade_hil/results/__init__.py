@@ -1,0 +1,1 @@
+"""What a run leaves: its figures, its verdict and its directory."""

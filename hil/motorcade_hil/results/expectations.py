@@ -1,0 +1,42 @@
+"""The [expect] table: limits on a run's figures, which decide its exit status."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, structs
+
+from motorcade.settings import NonNegative, Settings, Share
+
+Whole = Annotated[int, Meta(ge=0)]
+
+
+class Expectations(Settings, frozen=True, kw_only=True):
+    """Each key is `min_` or `max_`, and then a figure of the summary's `tasks` or `lag`."""
+
+    max_miss_rate: Share | None = None
+    max_delay_mean_s: NonNegative | None = None
+    max_delay_p95_s: NonNegative | None = None
+    max_failed: Whole | None = None
+    max_wrong: Whole = 0
+    min_submitted: Whole | None = None
+    min_offloaded: Whole | None = None
+    min_offloaded_share: Share | None = None
+    max_lag_p99_s: NonNegative | None = None
+
+    def unmet(self, summary: dict[str, Any]) -> list[str]:
+        """A figure that could not be measured meets nothing, so an empty run cannot pass."""
+        figures = {
+            **summary["tasks"],
+            "wrong": summary["tasks"]["wrong"] or 0,
+            "lag_p99_s": summary["lag"]["p99_s"] if summary["lag"] else 0.0,
+        }
+        unmet = []
+        for key, limit in structs.asdict(self).items():
+            bound, _, name = key.partition("_")
+            figure = figures[name]
+            if limit is None:
+                continue
+            if figure is None:
+                unmet.append(f"expected {key} = {limit:g}, but no task was submitted")
+            elif figure > limit if bound == "max" else figure < limit:
+                unmet.append(f"expected {key} = {limit:g}, but measured {figure:g}")
+        return unmet

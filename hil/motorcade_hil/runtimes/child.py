@@ -1,0 +1,78 @@
+"""The harness's child processes, none of which can outlive it.
+
+Each holds the reading end of a pipe that only the harness writes. However the harness ends, even
+by SIGKILL, the pipe closes, and the child stops itself.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+GRACE_S = 5.0
+
+
+class Child:
+    """An agent or a broker, with its output in a log."""
+
+    def __init__(self, log: Path, *arguments: object) -> None:
+        self.log = log
+        with log.open("ab") as file:
+            self._start = file.tell()
+            # In a session of its own, so that Ctrl-C reaches the harness alone.
+            self._process = subprocess.Popen(
+                [sys.executable, "-m", __name__, *map(str, arguments)],
+                stdin=subprocess.PIPE,
+                stdout=file,
+                stderr=file,
+                start_new_session=True,
+            )
+        self.pid = self._process.pid
+        self.poll = self._process.poll
+        self.kill = self._process.kill
+
+    def output(self) -> str:
+        return self.log.read_bytes()[self._start :].decode(errors="replace")
+
+    def last_words(self) -> str:
+        status = self.poll() or 0
+        if status < 0:
+            return signal.strsignal(-status) or f"signal {-status}"
+        return self.output().strip().rpartition("\n")[2] or f"exit status {status}"
+
+    def ask_to_stop(self) -> None:
+        assert self._process.stdin is not None
+        self._process.stdin.close()
+
+    def wait(self) -> None:
+        self.ask_to_stop()
+        try:
+            self._process.wait(GRACE_S + 1)
+        except subprocess.TimeoutExpired:
+            self.kill()
+            self._process.wait()
+
+
+def _end_with_harness() -> None:
+    os.read(0, 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(GRACE_S)
+    os.killpg(0, signal.SIGKILL)
+
+
+def main() -> int:
+    threading.Thread(target=_end_with_harness, daemon=True).start()
+    if sys.argv.pop(1) == "broker":
+        from motorcade_broker import cli
+
+        return cli.main()
+    from motorcade_hil.runtimes import launcher
+
+    return launcher.main(Path(sys.argv[1]), Path(sys.argv[2]))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

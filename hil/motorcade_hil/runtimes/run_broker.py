@@ -1,0 +1,62 @@
+"""The broker of one run in real time."""
+
+import asyncio
+import secrets
+import socket
+
+from motorcade.errors import InputError
+from motorcade.runtime.mqtt import BrokerSettings
+from motorcade_hil.runtimes.child import Child
+from motorcade_hil.runtimes.runtime import Stage
+
+
+class RunBroker:
+    """Started for the run on a free port, unless the scenario gives a URL."""
+
+    def __init__(self, stage: Stage) -> None:
+        assert stage.logs is not None
+        self._stage = stage
+        self._log = stage.logs / "broker.log"
+        self._choice = stage.scenario.fleet.broker
+        self.is_ours = "://" not in self._choice
+        self.child: Child | None = None
+        url = self._choice
+        if self.is_ours:
+            with socket.create_server(("127.0.0.1", 0)) as probe:
+                self._port = probe.getsockname()[1]
+            url = f"mqtt://127.0.0.1:{self._port}"
+        # A prefix of its own keeps runs that share a broker apart.
+        self.settings = BrokerSettings(url=url, prefix=f"motorcade-{secrets.token_hex(6)}")
+
+    async def open(self) -> None:
+        self.start()
+        while self.child is not None and "listening on" not in self.child.output():
+            if self.child.poll() is not None:
+                cause = self.child.last_words().removeprefix("motorcade-broker: ")
+                raise InputError(f"fleet.broker: {cause}")
+            await asyncio.sleep(0.02)
+
+    def start(self) -> None:
+        if self.is_ours and self.child is None:
+            options = "--backend", self._choice, "--port", self._port
+            self.child = Child(self._log, "broker", "serve", *options)
+
+    def kill(self) -> None:
+        if self.child is not None:
+            self.child.kill()
+            self.close()
+
+    def mend(self) -> None:
+        """Start it again if something outside the scenario has ended it."""
+        if self.child is not None and self.child.poll() is not None:
+            self._stage.notes.append(
+                f"the broker ended at {self._stage.timers.now_s:.1f} s "
+                f"({self.child.last_words()}), and was started again"
+            )
+            self.close()
+            self.start()
+
+    def close(self) -> None:
+        if self.child is not None:
+            self.child.wait()
+            self.child = None
