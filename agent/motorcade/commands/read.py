@@ -55,22 +55,25 @@ def run(args: argparse.Namespace) -> None:
     can_settings = _settings(CanSettings, "can", args, {"signals": _signal_map(args.signal)})
     can = CanInput(can_settings, printer.on_motion, printer.on_frame)
     if gnss.log is not None:
-        for _, epoch in recorded_gnss(gnss.log):
-            gnss.take_epoch(epoch)
-        if not gnss.status()["sentences"]:
-            _say(f"{gnss.log}: no RMC, GGA or GLL sentence with a right checksum")
-        elif not gnss.status()["fixes"]:
-            _say(f"{gnss.log}: the receiver never had a fix")
+        _read_gnss_log(gnss, gnss.log)
     if can.log is not None:
         for _, frame in can.recording():
             can.take(frame)
-        _advise([can])
+        if not can.status()["decoded"]:
+            _say(f"{can.log}: no frame holds a wanted value")
     if devices := [one for one in (gnss, can) if one.status()["source"] and one.log is None]:
         printer.live = True
         asyncio.run(_watch(devices, args.seconds))
     for one in (gnss, can):
         if (status := one.status())["bad"]:
             _say(f"{status['source']}: skipped {status['bad']} damaged sentences or frames")
+
+
+def _read_gnss_log(gnss: GnssInput, path: Path) -> None:
+    for _, epoch in recorded_gnss(path):
+        gnss.take_epoch(epoch)
+    if not gnss.status()["fixes"]:
+        _say(f"{path}: no RMC, GGA or GLL sentence has a fix")
 
 
 class _Printer:

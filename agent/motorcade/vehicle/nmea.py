@@ -28,6 +28,11 @@ def checksum(body: bytes) -> int:
     return folded & 0xFF
 
 
+def has_sentence(data: bytes) -> bool:
+    """Whether anything in `data` has the form of a sentence, of whatever type."""
+    return re.search(rb"\$[A-Z0-9]{4,8},[ -~]{0,240}\*[0-9A-Fa-f]{2}", data) is not None
+
+
 def epoch_times(data: bytes) -> Iterator[tuple[int, float]]:
     """The offset and the time of day of each sound sentence that gives a position, fix or not."""
     for match in _SENTENCE.finditer(data):
@@ -53,6 +58,7 @@ class NmeaDecoder:
         self._midnight_s: int | None = None
         self._dated_s = 0.0  # the time of day at which `_midnight_s` held
         self._error: tuple[float, float] | None = None  # time of day, metres
+        self._given = False
         self._begin(None)
 
     def feed(self, data: bytes) -> list[Fix]:
@@ -68,10 +74,15 @@ class NmeaDecoder:
                 self.bad += 1
         start = data.rfind(b"$", max(end, len(data) - MAX_SENTENCE_BYTES))
         self._tail = data[start:] if start >= 0 else b""
-        return fixes + self.flush() if self._whole() else fixes
+        return fixes + self._give() if self._whole() else fixes
 
     def flush(self) -> list[Fix]:
-        """The fix of the epoch in hand, if it has one that has not been given yet."""
+        """End the epoch in hand, and give its fix if it has one that is still held."""
+        fixes = self._give()
+        self._begin(None)
+        return fixes
+
+    def _give(self) -> list[Fix]:
         if self._position is None or self._time_s is None or self._given:
             return []
         self._given = True
@@ -104,16 +115,20 @@ class NmeaDecoder:
             usual &= _RMC | _GGA
         return self._seen & usual == usual
 
+    def _next_epoch(self, time_s: float | None) -> list[Fix]:
+        fixes = self._give()
+        if self._time_s is not None:
+            tenth = _tenth(self._time_s)
+            self._usual[tenth] = self._seen, self._usual[tenth][0]
+        self._begin(time_s)
+        return fixes
+
     def _take(self, kind: bytes, fields: list[bytes], fixes: list[Fix]) -> None:
         if kind in _TIME_FIELD:
             clock = fields[_TIME_FIELD[kind]]
             time_s = _time_of_day_s(clock) if clock else None
             if time_s != self._time_s:
-                fixes += self.flush()
-                if self._time_s is not None:
-                    tenth = _tenth(self._time_s)
-                    self._usual[tenth] = self._seen, self._usual[tenth][0]
-                self._begin(time_s)
+                fixes += self._next_epoch(time_s)
         if kind == b"RMC":
             self._take_rmc(fields)
         elif kind == b"GGA":

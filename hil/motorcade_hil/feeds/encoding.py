@@ -77,10 +77,10 @@ def signal_map() -> dict[str, str]:
 
 @cache
 def _layout() -> list[tuple[Any, list[Any]]]:
-    messages: list[Any] = database.load_file(DBC).messages
+    dbc: Any = database.load_file(DBC)
     return [
         (message, [signal for signal in message.signals if signal.name in QUANTITIES])
-        for message in messages
+        for message in dbc.messages
     ]
 
 

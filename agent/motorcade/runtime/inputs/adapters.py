@@ -43,7 +43,9 @@ class Adapter:
         self._outgoing: deque[can.Message] = deque(maxlen=1)
         self.dropped = 0
 
-    async def read(self, deliver: Callable[[can.Message], None]) -> None:
+    async def read(
+        self, opened: Callable[[], None], deliver: Callable[[can.Message], None]
+    ) -> None:
         loop = asyncio.get_running_loop()
         failed: asyncio.Future[Exception] = loop.create_future()
         waiting: deque[can.Message] = deque(maxlen=MAX_WAITING_FRAMES)
@@ -73,7 +75,9 @@ class Adapter:
 
         def work() -> None:
             try:
-                self._pump(pass_on, stop)
+                with can.Bus(**self._options) as bus:
+                    loop.call_soon_threadsafe(opened)
+                    self._pump(bus, pass_on, stop)
             except Exception as error:  # noqa: BLE001  (each driver has errors of its own)
                 with suppress(RuntimeError):  # the loop has closed
                     loop.call_soon_threadsafe(fail, OSError(cause_of(error)))
@@ -87,10 +91,11 @@ class Adapter:
     def send(self, frame: can.Message) -> None:
         self._outgoing.append(frame)
 
-    def _pump(self, pass_on: Callable[[can.Message], None], stop: threading.Event) -> None:
-        with can.Bus(**self._options) as bus:
-            while not stop.is_set():
-                if self._outgoing:
-                    bus.send(self._outgoing.popleft(), WAKE_S)
-                if (frame := bus.recv(WAKE_S)) is not None:
-                    pass_on(frame)
+    def _pump(
+        self, bus: can.BusABC, pass_on: Callable[[can.Message], None], stop: threading.Event
+    ) -> None:
+        while not stop.is_set():
+            if self._outgoing:
+                bus.send(self._outgoing.popleft(), WAKE_S)
+            if (frame := bus.recv(WAKE_S)) is not None:
+                pass_on(frame)

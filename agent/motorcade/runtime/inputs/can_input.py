@@ -81,7 +81,7 @@ class CanInput(Input):
             return
         polling = asyncio.create_task(self._poll(self._bus.send))
         try:
-            await self._bus.read(self.take)
+            await self._bus.read(self._opened, self.take)
         finally:
             polling.cancel()
 
@@ -109,13 +109,13 @@ class CanInput(Input):
         }
 
     def _advice(self) -> str | None:
-        if self._decoded or self._state in ("off", "failed"):
+        if self._decoded or self._state in ("off", "opening", "failed"):
             return None
         if self._frames:
             return "frames with the wanted ids came, but none held a value"
         advice = "no frame with a wanted id"
         if self._bus is None:
-            return advice
+            return f"{advice} in the log"
         if self._settings.obd and not self._settings.obd_poll_hz:
             return f"{advice}: a car sends OBD-II replies only when asked; see obd_poll_hz"
         return f"{advice}: check the ignition, the wiring and the bit rate"

@@ -62,7 +62,8 @@ def frames_in(path: Path, wants: Callable[[int], bool] | None) -> Iterator[can.M
     except Exception as error:  # noqa: BLE001  (the readers raise whatever their parsing meets)
         if lines is None or not lines.number or isinstance(error, OSError | EOFError):
             raise InputError(f"{path}: not readable as {suffix}: {cause_of(error)}") from None
-        if lines.number > 1 and not lines.line.endswith("\n") and not next(lines, None):
+        is_last = len(lines.line) < MAX_LINE_CHARACTERS and not lines.line.endswith("\n")
+        if is_last and lines.number > 1:
             return  # the logger lost power in the middle of its last line
         form = "`candump -L`" if suffix == ".log" else suffix
         raise InputError(

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from cantools import database
+from cantools import Error, database
 from cantools.database.can import Message
 from cantools.database.can import Signal as DbcSignal
 
@@ -44,9 +44,11 @@ class Dbc:
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
         self._is_j1939 = is_j1939 or bool(_J1939.search(text))
-        self._long_names = {(key, short): name for key, short, name in _LONG_NAME.findall(text)}
+        self._long_names: dict[tuple[str, str], str] = {
+            (key, short): name for key, short, name in _LONG_NAME.findall(text)
+        }
         self._lines = text.removeprefix("ï»¿").split("\n")
-        self._starts = {
+        self._starts: dict[str, tuple[int, str]] = {
             self._long_names.get((found[1], ""), found[2]): (number, found[1])
             for number, found in enumerate(map(_MESSAGE.match, self._lines))
             if found
@@ -104,16 +106,17 @@ class Dbc:
         if 0x7FF < int(key) <= WHOLE_ID:  # a 29-bit id whose writer left out the flag
             kept = {n: line.replace(key, str(int(key) | 1 << 31), 1) for n, line in kept.items()}
         try:
-            loaded = database.load_string("\n".join(kept.values()), "dbc", strict=False)
-        except (database.Error, ValueError) as error:
+            loaded: Any = database.load_string("\n".join(kept.values()), "dbc", strict=False)
+        except (Error, ValueError) as error:
             found = re.search(r"at line (\d+)", str(error))
             number = list(kept)[min(int(found[1]), len(kept)) - 1] if found else start
             cause = "" if found else f" ({error})"
             raise InputError(
                 f"{self._path}: line {number + 1}: cannot read {kept[number].strip()[:80]!r}{cause}"
             ) from None
-        if not loaded.messages or not isinstance(message := loaded.messages[0], Message):
+        if not loaded.messages:
             raise InputError(f"{self._path}: line {start + 1}: {name} is not a frame on the bus")
+        message = loaded.messages[0]
         return message, {
             self._long_names.get((key, one.name), one.name): one for one in message.signals
         }

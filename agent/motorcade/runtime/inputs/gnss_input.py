@@ -1,5 +1,6 @@
 """Fixes from a serial receiver, a TCP server, gpsd or a log."""
 
+import itertools
 import re
 from collections.abc import Callable
 from contextlib import closing
@@ -11,11 +12,12 @@ from motorcade.runtime.inputs.logs import recorded_gnss, replay
 from motorcade.runtime.inputs.streams import Stream, address
 from motorcade.runtime.inputs.supervision import Input
 from motorcade.vehicle import gpsd
-from motorcade.vehicle.nmea import NmeaDecoder
+from motorcade.vehicle.nmea import NmeaDecoder, has_sentence
 from motorcade.vehicle.readings import Fix
 from motorcade.vehicle.settings import GnssSettings
 
 GPSD_PORT = 2947
+PIECES_CHECKED = 16  # without sentences, each is 64 KiB or more
 
 
 class GnssInput(Input):
@@ -47,7 +49,7 @@ class GnssInput(Input):
         elif source and not _is_device(Path(source)):
             self.log = Path(source)
             if not self.log.is_fifo():  # which can be read only once
-                next(recorded_gnss(self.log), None)
+                _check_log(self.log)
 
     async def read(self) -> None:
         if (log := self.log) is not None:
@@ -60,6 +62,7 @@ class GnssInput(Input):
                 await stream.connect(*self._address)
                 if isinstance(self._decoder, gpsd.GpsdDecoder):
                     stream.write(gpsd.WATCH)
+            self._opened()
             try:
                 await stream.until_lost()
             finally:
@@ -81,7 +84,7 @@ class GnssInput(Input):
 
     def _advice(self) -> str | None:
         if self._fixes or not self._bytes:
-            return None
+            return "the source is open, but silent" if self._state == "listening" else None
         if self._decoder.sentences:
             return "the receiver is talking, but has no fix: it needs a view of the sky"
         if isinstance(self._decoder, gpsd.GpsdDecoder):
@@ -102,6 +105,15 @@ class GnssInput(Input):
         for fix in fixes:
             self._fixes += 1
             self._on_fix(fix)
+
+
+def _check_log(path: Path) -> None:
+    pieces = itertools.islice(recorded_gnss(path), PIECES_CHECKED)
+    if not any(has_sentence(piece) for _, piece in pieces):
+        raise InputError(
+            f"{path}: not an NMEA log: no sentence such as $GPRMC,...*4A in its first megabyte, "
+            "read as ASCII"
+        )
 
 
 def _is_device(path: Path) -> bool:

@@ -97,5 +97,5 @@ async def replay(
 
 
 def opened(path: Path, mode: str, **options: str) -> IO[Any]:
-    opener: Callable[..., IO[Any]] = gzip.open if path.suffix.lower() == ".gz" else open  # type: ignore[assignment]
+    opener: Callable[..., IO[Any]] = gzip.open if path.suffix.lower() == ".gz" else open
     return opener(path, mode, **options)

@@ -32,7 +32,7 @@ class Socketcand:
         self._to_say: list[bytes] = []
         self.dropped = 0
 
-    async def read(self, deliver: Callable[[Message], None]) -> None:
+    async def read(self, opened: Callable[[], None], deliver: Callable[[Message], None]) -> None:
         tail = b""
 
         def take(data: bytes) -> None:
@@ -50,6 +50,7 @@ class Socketcand:
         self._stream = stream = Stream(take)
         try:
             await stream.connect(*self._address)
+            opened()
             await stream.until_lost()
         finally:
             self._stream = None

@@ -16,13 +16,18 @@ log = logging.getLogger("motorcade.inputs")
 
 
 class Input(ABC):
-    """A source that is opened again whenever it fails. It counts as open once it gives data."""
+    """A source that is opened again whenever it fails.
+
+    Its states are off (no source), opening, listening (open, but nothing wanted has come),
+    reading, failed and ended (a log).
+    """
 
     def __init__(self, name: str, source: str | None) -> None:
         self._name = name
         self._source = source
-        self._state = "off" if source is None else "waiting"
+        self._state = "off" if source is None else "opening"
         self._error: str | None = None
+        self._logged: str | None = None  # the cause that was logged since data last came
         self._failures = 0
         self._heard_s: float | None = None
 
@@ -52,28 +57,32 @@ class Input(ABC):
         return {
             "source": self._source and str(self._source),
             "state": self._state,
-            "open": self._state == "open",
+            "open": self._state in ("listening", "reading"),
             "last_error": self._error,
             "failures": self._failures,
             "silent_s": silent_s,
         }
 
+    def _opened(self) -> None:
+        if self._state != "reading":
+            self._state = "listening"
+
     def _heard(self) -> None:
         self._heard_s = time.monotonic()
-        if self._state != "open":
-            self._state = "open"
+        if self._state != "reading":
+            self._state, self._logged = "reading", None
             log.info("%s %s: reading", self._name, self._source)
 
     def _failed(self, cause: str) -> None:
-        if (self._state, self._error) != ("failed", cause):
+        if cause != self._logged:
             log.warning("%s %s: %s; trying again", self._name, self._source, cause)
-        self._state, self._error = "failed", cause
+        self._state, self._error, self._logged = "failed", cause, cause
         self._failures += 1
 
 
 def cause_of(error: Exception) -> str:
     """The system's words for a failure, without the numbers that libraries wrap them in."""
-    number = getattr(error, "errno", None) or getattr(error, "error_code", None)
-    if isinstance(error, OSError) and number and number > 0:
+    number = getattr(error, "errno", None) or getattr(error.__cause__, "errno", None)
+    if number and number > 0:
         return os.strerror(number)
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
