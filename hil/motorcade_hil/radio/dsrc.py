@@ -17,7 +17,7 @@ from motorcade_hil.radio.service import ServiceChannel
 from motorcade_hil.radio.settings import RadioSettings
 from motorcade_hil.radio.tally import Tally
 
-# A frame may be ignored where its mean power is this far under the noise, unless fading still
+# A frame is ignored where its mean power is this far under the noise, unless fading still
 # lifts one in a thousand to the sensitivity.
 _NEGLIGIBLE_DB = -6
 
@@ -39,7 +39,10 @@ class DsrcRadio:
         loss, chance = PathLoss(settings, MAX_SNR), Chance(settings, stations, seed)
         weakest = loss.over_noise(min(settings.sensitivity_dbm, settings.carrier_sense_dbm))
         faintest = min(ratio(_NEGLIGIBLE_DB), weakest / float(np.quantile(chance.fades, 0.999)))
-        self._layout = Layout(stations, loss.distance_m(faintest), loss.snrs, tally)
+        horizon_m = loss.distance_m(faintest)
+        self._layout = Layout(
+            stations, horizon_m, lambda apart_m: loss.snrs(apart_m) * (apart_m <= horizon_m), tally
+        )
         world = World(settings, stations, timers, self._layout, loss, chance, tally, deliver)
         self._control, self._service = ControlChannel(world), ServiceChannel(world, roadside)
 

@@ -73,7 +73,9 @@ class Layout:
 
     def distances_m(self, one: int, others: Indices) -> Floats:
         """From a station that is on air."""
-        return np.hypot(self._x_m[others] - self._x_m[one], self._y_m[others] - self._y_m[one])
+        x_m, y_m = self._x_m, self._y_m
+        apart_m: Floats = np.hypot(x_m[others] - x_m[one], y_m[others] - y_m[one])
+        return apart_m
 
     def view(self, station: int) -> View:
         """From a station that is on air."""

@@ -33,7 +33,8 @@ class Medium:
         self._sensitivity = np.array(loss.over_noise(settings.sensitivity_dbm))
         self._locked = np.array(math.inf)
         self._preamble_snr = np.array(ratio(settings.preamble_snr_db))
-        self._sensed = 1 + loss.over_noise(settings.carrier_sense_dbm)
+        # No lower than 1% of the noise, or rounding could leave an empty channel busy for good.
+        self._sensed = 1 + max(loss.over_noise(settings.carrier_sense_dbm), 0.01)
         self._total = np.ones(stations)
         # The highest total since the station last locked on to a frame.
         self._peak = np.ones(stations)

@@ -1,7 +1,6 @@
 """What a radio counts while it runs."""
 
 import math
-from collections import Counter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,8 +50,8 @@ class Tally:
         self.sent = self.received = 0
         #: Unicast frames handed over, put on the air (retries and relays too), and delivered.
         self.unicast_sent = self.unicast_attempts = self.unicast_received = 0
-        #: Frames given up, by cause: "queue_full", "queue_age", "retries".
-        self.dropped: Counter[str] = Counter()
+        #: Frames given up, by cause.
+        self.dropped = {"queue_full": 0, "queue_age": 0, "retries": 0}
         self.expected_bins = Histogram()
         self.received_bins = Histogram()
         self._busy: dict[str, tuple[float, float]] = {}
@@ -74,4 +73,4 @@ class Tally:
 
         Empty for a model without shared channels.
         """
-        return {name: busy / total for name, (busy, total) in self._busy.items() if total}
+        return {name: busy / total for name, (busy, total) in sorted(self._busy.items()) if total}
