@@ -108,10 +108,10 @@ async def _relay_log(process: asyncio.subprocess.Process, log: asyncio.StreamRea
 
 
 async def _stop(process: asyncio.subprocess.Process) -> None:
-    with contextlib.suppress(ProcessLookupError):
-        process.terminate()
-        try:
-            await asyncio.wait_for(process.wait(), STOP_TIMEOUT_S)
-        except asyncio.TimeoutError:
-            process.kill()
-    await process.wait()
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        if process.returncode is None:
+            # Not `process.terminate`, which may reap the child behind asyncio's back.
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(process.pid, number)
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(process.wait(), STOP_TIMEOUT_S)

@@ -5,6 +5,8 @@ import errno
 import os
 import socket
 import ssl
+import sys
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,15 +18,18 @@ from motorcade.runtime.broker_settings import MAX_PACKET_BYTES, BrokerSettings, 
 CONNECT_TIMEOUT_S = 2.0
 READ_BYTES = 64 << 10
 
-_OPTIONS = (
-    (socket.IPPROTO_TCP, "TCP_NODELAY", 1),
-    # Unlike a small send buffer, this bounds what waits without slowing a long, fast link.
-    (socket.IPPROTO_TCP, "TCP_NOTSENT_LOWAT", 16 << 10),
-    # Milliseconds for which sent bytes may go unacknowledged before the link counts as dead.
-    (socket.IPPROTO_TCP, "TCP_USER_TIMEOUT", 4000),
-    # This buffer is the only incoming queue.
-    (socket.SOL_SOCKET, "SO_RCVBUF", 1 << 20),
-)
+_OPTIONS = [
+    (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
+    (socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 20),  # the only incoming queue
+]
+if sys.platform == "linux":  # a laptop that runs the harness may not be
+    _TCP_NOTSENT_LOWAT = 25  # conda's Python lacks the name
+    _OPTIONS += [
+        # Unlike a small send buffer, this bounds what waits without slowing a long, fast link.
+        (socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, 16 << 10),
+        # Milliseconds for which sent bytes may go unacknowledged before the link counts as dead.
+        (socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 4000),
+    ]
 _NOT_YET = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
@@ -81,9 +86,8 @@ async def _connect(family: int, address: tuple[object, ...]) -> socket.socket:
     link = socket.socket(family)
     try:
         link.setblocking(False)
-        for level, name, value in _OPTIONS:
-            if hasattr(socket, name):  # a laptop that runs the harness may not be Linux
-                link.setsockopt(level, getattr(socket, name), value)
+        for option in _OPTIONS:
+            link.setsockopt(*option)
         error = link.connect_ex(address)
         if error == errno.EINPROGRESS:
             await _ready(link, writing=True, timeout_s=CONNECT_TIMEOUT_S)
@@ -144,7 +148,7 @@ class BufferedSocket:
         self._received = b""
         self._position = 0
         self._may_read = True
-        self.unsent = bytearray()
+        self.unsent: deque[memoryview] = deque()
         self.fileno = link.fileno
         self.setblocking = link.setblocking
 
@@ -183,19 +187,22 @@ class BufferedSocket:
 
     def send(self, data: bytes | bytearray) -> int:
         if self.unsent:
-            self.unsent += data
+            self.unsent.append(memoryview(data))
         elif (sent := self._write(data)) < len(data):
-            self.unsent += memoryview(data)[sent:]
+            self.unsent.append(memoryview(data)[sent:])
             self._loop.add_writer(self._link, self._resume)
         return len(data)
 
     def _resume(self) -> None:
-        del self.unsent[: self._write(self.unsent)]
-        if not self.unsent:
-            self._loop.remove_writer(self._link)
-            self._on_drained()
+        while self.unsent:
+            data = self.unsent.popleft()
+            if (sent := self._write(data)) < len(data):
+                self.unsent.appendleft(data[sent:])
+                return
+        self._loop.remove_writer(self._link)
+        self._on_drained()
 
-    def _write(self, data: bytes | bytearray) -> int:
+    def _write(self, data: bytes | bytearray | memoryview) -> int:
         try:
             return self._link.send(data)
         except _NOT_YET:

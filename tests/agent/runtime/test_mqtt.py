@@ -14,7 +14,7 @@ from motorcade.runtime import mqtt, mqtt_client
 from motorcade.runtime.mqtt import BrokerSettings, Connection
 from motorcade.settings import convert
 from tests.support.brokers import Listener, connected, serving
-from tests.support.processes import eventually, free_port
+from tests.support.processes import eventually, free_port, wait_for
 
 ACCEPTED = bytes.fromhex("20020000")
 
@@ -29,6 +29,7 @@ def broker():
 def frozen(process):
     process.send_signal(signal.SIGSTOP)
     try:
+        wait_for(lambda: psutil.Process(process.pid).status() == psutil.STATUS_STOPPED)
         yield
     finally:
         process.send_signal(signal.SIGCONT)
