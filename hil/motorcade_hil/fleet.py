@@ -78,7 +78,10 @@ class Fleet:
 
     def __enter__(self) -> "Fleet":  # noqa: PYI034
         self.runtime = _runtime(self.stage)
-        try:
+        with contextlib.ExitStack() as undo:
+            undo.callback(self.runtime.close)
+            undo.callback(gc.set_threshold, *gc.get_threshold())
+            gc.set_threshold(200_000, 20, 20)  # a run makes many objects, and few cycles
             self._road = Road(self.stage, self._trace, self._faults, self.runtime, self.duration_s)
             self._road.open()
             self._began_s = time.monotonic()
@@ -90,13 +93,11 @@ class Fleet:
                     coming = workload.arrivals(self.scenario, station, spans, self.duration_s)
                     self._await_arrival(station.number, coming)
             self.runtime.run_until(0.0)
-        except BaseException:
-            self.runtime.close()
-            raise
+            self._undo = undo.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.runtime.close()
+        self._undo.close()
 
     @property
     def now_s(self) -> float:
@@ -109,8 +110,7 @@ class Fleet:
     def advance(self, seconds: float) -> None:
         if self._results is not None:
             raise RuntimeError("this run has finished")
-        with _rare_collections():
-            self.runtime.run_until(self.now_s + seconds)
+        self.runtime.run_until(self.now_s + seconds)
 
     def wait_until(self, condition: Callable[[], T], within_s: float = 10.0) -> T:
         """Advance until `condition()` is true, and give its value; or raise TimeoutError."""
@@ -239,14 +239,3 @@ def _runtime(stage: Stage) -> Runtime:
     from motorcade_hil.runtimes.process import ProcessRuntime
 
     return ProcessRuntime(stage)
-
-
-@contextlib.contextmanager
-def _rare_collections() -> Iterator[None]:
-    """A run makes many short-lived objects and few cycles, so frequent collections only cost."""
-    before = gc.get_threshold()
-    gc.set_threshold(200_000, 20, 20)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*before)

@@ -20,8 +20,6 @@ MAX_STRANGERS = 1024
 FALLBACKS = 3  # earlier beacons to try when the newest in a neighbour's name is forged
 CLOCK_DRIFT = 2e-4
 
-_sender_of = attrgetter("sender")
-
 
 class Heard(Struct, gc=False):
     """One reception of a beacon, shared by all its receivers in virtual time."""
@@ -65,7 +63,9 @@ class NeighbourTable:
         """The newest beacon in each name, unchecked; some may have expired since the sweep."""
         if unfiled := self._unfiled:
             self._filed += len(unfiled)
-            self._newest.update(zip(map(_sender_of, unfiled), unfiled, strict=True))
+            newest = self._newest
+            for heard in unfiled:
+                newest[heard.sender] = heard
             self._newest.pop(self._context.identity.id, None)
             if self._peers.open:
                 self._recent.extend(unfiled)

@@ -39,7 +39,7 @@ class Transfer:
         self.then = then
         self.first_missing = 0
         self.held = 0  # bit n stands for the fragment `first_missing + n`
-        self.sent_below = 0
+        self.sent_below = self.settled_below = 0
         self.burst = 0
         self.burst_s = 0.0
         self.burst_bytes = 0
@@ -113,7 +113,11 @@ class Sender:
         # An Ack's bitmap must reach every fragment sent.
         reach = range(first, min(transfer.count, first + 2048))
         missing = (index for index in reach if not held >> (index - first) & 1)
-        indices = list(itertools.islice(missing, room)) or [first]
+        # A fragment that was new in the last burst may only have been overtaken, so it can wait.
+        newest = range(transfer.settled_below, transfer.sent_below)
+        wanted = list(itertools.islice(missing, room + MAX_BURST_FRAGMENTS))
+        indices = ([index for index in wanted if index not in newest] or wanted or [first])[:room]
+        transfer.settled_below = transfer.sent_below
         transfer.burst += 1
         transfer.burst_s, transfer.burst_bytes, transfer.reminders = self._timers.now_s, 0, 0
         for index in indices:

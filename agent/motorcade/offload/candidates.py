@@ -1,6 +1,5 @@
 """Finds the neighbours that could run a task: same way, in range, service installed."""
 
-import heapq
 import math
 
 from motorcade import geo
@@ -112,14 +111,14 @@ class Finder:
             ):
                 distance_m = math.hypot(*offset_m(pose, beacon) or (0, 0))
                 near.append((distance_m, heard.sender, heard.frame.session))
-        peers, awaited = [], set()
-        for _, vehicle, session in heapq.nsmallest(SHORTLIST, near):
-            peer = self._peers.open.get(vehicle)
-            if peer is not None:
-                peers.append(peer)
-            if (peer is None or peer.session != session) and self._peers.greet_if_quiet(vehicle):
+        near.sort()
+        known, awaited = self._peers.open, set()
+        for _, vehicle, session in near[:SHORTLIST]:
+            is_stranger = vehicle not in known or known[vehicle].session != session
+            if is_stranger and self._peers.greet_if_quiet(vehicle):
                 awaited.add(vehicle)
-        return peers, awaited
+        # Peers have a shortlist of their own: anyone can claim to be nearer.
+        return [known[vehicle] for _, vehicle, _ in near if vehicle in known][:SHORTLIST], awaited
 
     def candidates(self, service: str, peers: list[Peer]) -> list[Candidate]:
         """Those of `peers` whose checked beacons qualify, refreshing the oldest first."""

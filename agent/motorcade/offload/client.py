@@ -27,7 +27,7 @@ from motorcade.wire.tasks import Accept, Decline, Result
 MAX_TASKS = 256
 MAX_PENDING_BYTES = 64 << 20
 MAX_LOST = 2  # attempts, after which a task that can run here does
-GREETING_S = 0.05  # how long a task with no candidate waits for strangers to answer
+GREETING_S = 0.05  # how long a task waits for strangers to answer, if they are most of its choice
 LOOK_AGAIN_S = 0.1
 SEARCH_S = 2.0  # how long a task that cannot run here waits for anyone who serves it
 INTEREST_S = 30.0  # for so long after a task, servers of its service are met ahead of need
@@ -131,7 +131,7 @@ class Client:
             peers, awaited = self._finder.meet(view.service)
             untried = [peer for peer in peers if peer.id not in task.tried]
             candidates = self._finder.candidates(view.service, untried)
-            if awaited and not candidates and not task.greeted:
+            if len(awaited) > len(candidates) and not task.greeted:
                 task.greeted, task.awaited = True, awaited
                 task.retry = self._timers.after(GREETING_S, self._place, task)
                 return

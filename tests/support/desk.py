@@ -1,0 +1,143 @@
+"""Nodes joined by hand, with every frame in the test's reach."""
+
+import itertools
+import random
+
+from motorcade import effects, geo, settings, values
+from motorcade.context import Context
+from motorcade.jobs import Capacity, JobReport, Submission
+from motorcade.node import Node, NodeSettings
+from motorcade.services import load_services
+from motorcade.timers import Timers
+from motorcade.vehicle.readings import Fix
+from motorcade.vehicle.state import VehicleState
+from motorcade.wire import frames, topics
+from motorcade_broker.authority import Authority
+
+SERVICES = load_services(["echo", "fingerprint"])
+HERE = (48.0, 11.0)
+
+
+class Car:
+    def __init__(self, desk, identity, tables, place, services, run_s):
+        self.desk, self.identity, self.id = desk, identity, identity.id
+        self.settings = settings.convert(NodeSettings, tables, "test", None)
+        self.place, self.services, self.run_s = place, services, run_s
+        self.outcomes, self.runs, self.disk = {}, [], {}
+        self.cells = frozenset()
+        self.boot()
+
+    def boot(self):
+        rng = random.Random(self.desk.rng.random())
+        context = Context(self.identity, self.desk.timers.now_s, rng, rng.randbytes)
+        self.node = Node(context, self.settings, VehicleState())
+        self.node.on_capacity(Capacity(self.services, 2e9))
+        self.counters = context.counters
+        self.up = True
+
+    def submit(self, value, service="echo", **limits):
+        ticket = next(self.desk.tickets)
+        submission = Submission(service, values.encode(value), **limits)
+        self.node.submit(self.desk.timers.now_s, ticket, submission)
+        return ticket
+
+    def run(self, value=b"x", service="echo", **limits):
+        ticket = self.submit(value, service, **limits)
+        while ticket not in self.outcomes:
+            self.desk.advance(0.01)
+        return self.outcomes[ticket]
+
+    def hear(self, frame):
+        if self.up:
+            self.node.on_frames(self.desk.timers.now_s, frames.unpack(frames.pack([frame])))
+
+    def step(self):
+        now_s = self.desk.timers.now_s
+        if self.place is not None:
+            self.node.state.on_fix(now_s, self.place)
+        self.node.wake(now_s)
+        for effect in self.node.take_effects():
+            self._carry_out(effect)
+
+    def _carry_out(self, effect):
+        node, timers = self.node, self.desk.timers
+        match effect:
+            case effects.Broadcast() | effects.Send():
+                self.desk.carry(self, effect)
+            case effects.Listen():
+                self.cells = effect.cells
+            case effects.Run(job):
+                self.runs.append(job)
+                answer = SERVICES[job.service.partition("@")[0] + "@1"].answer(job.payload, 1 << 25)
+                report = JobReport(job.id, *answer, 0.0, self.run_s)
+                timers.after(self.run_s, lambda: node.on_job(timers.now_s, report))
+            case effects.Finish(outcome):
+                assert outcome.ticket not in self.outcomes
+                self.outcomes[outcome.ticket] = outcome
+            case effects.Store(request, key, value):
+                self.disk[key] = value
+                node.on_storage(timers.now_s, request, None, succeeded=True)
+            case effects.Load(request, key):
+                node.on_storage(timers.now_s, request, self.disk.get(key), succeeded=True)
+
+
+class Desk:
+    """`fate(sender, receiver, frame)` gives the delay of each copy of a frame that arrives."""
+
+    def __init__(self, seed=0):
+        self.rng = random.Random(seed)
+        self.timers = Timers()
+        self.authority = Authority.create(self.rng.randbytes, 1_700_000_000)
+        self.tickets = itertools.count(1)
+        self.cars, self.sent = [], []
+        self.fate = lambda _sender, _receiver, _frame: [0.001]
+
+    def add(
+        self,
+        name,
+        *,
+        east_m=0.0,
+        at=HERE,
+        speed_mps=0.0,
+        heading_deg=None,
+        services=("echo@1", "fingerprint@1"),
+        run_s=0.05,
+        identity=None,
+        link=None,
+        beacon=None,
+        **offload,
+    ):
+        tables = {"offload": {"policy": "lto-ata", **offload}, "link": link or {}}
+        tables["beacon"] = beacon or {}
+        place = at and Fix(*geo.moved(*at, east_m, 0), speed_mps, heading_deg)
+        car = Car(self, identity or self.authority.enroll(name), tables, place, services, run_s)
+        self.cars.append(car)
+        return car
+
+    def carry(self, sender, effect):
+        self.sent.append((sender, effect.frame))
+        for car in self.cars:
+            if isinstance(effect, effects.Send):
+                wanted = car.id == effect.receiver
+            else:
+                wanted = effect.cell in car.cells or car.cells == topics.EVERYWHERE
+            for delay_s in self.fate(sender, car, effect.frame) if wanted else ():
+                self.timers.after(delay_s, car.hear, effect.frame)
+
+    def frames_of(self, sender, kind):
+        return [frame for car, frame in self.sent if car is sender and frame.kind == kind]
+
+    def advance(self, seconds):
+        for _ in range(round(seconds / 0.005)):
+            for car in self.cars:
+                if car.up:
+                    car.step()
+            self.timers.run_until(self.timers.now_s + 0.005)
+
+
+def pair(seed=0, **options):
+    """A client and a server that have heard each other."""
+    desk = Desk(seed)
+    client, server = desk.add("client", **options), desk.add("server", east_m=20, **options)
+    desk.advance(0.3)
+    return desk, client, server
