@@ -7,6 +7,7 @@ from motorcade.commandline import dispatch
 COMMANDS = {
     "demo": "Run a small fleet of real agents on generated traffic.",
     "run": "Run a scenario and write a run directory.",
+    "compare": "Compare policies on one scenario, over paired seeds.",
     "inspect": "Say what a trace holds, and what cleaning would drop.",
 }
 

@@ -21,7 +21,7 @@ def test_fields_added_later_are_skipped():
 
 
 def test_unknown_kinds_and_versions_are_skipped_and_counted():
-    desk, client, _ = pair()
+    _, client, _ = pair()
     client.hear(frames.Frame(1, 99, *FIELDS[2:]))
     client.hear(frames.Frame(2, *FIELDS[1:]))
     assert client.counters["dropped.unknown_type"] == client.counters["dropped.other_version"] == 1
