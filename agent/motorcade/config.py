@@ -8,6 +8,7 @@ from motorcade import local_api, settings
 from motorcade.node import NodeSettings
 from motorcade.runtime.broker_settings import BrokerSettings
 from motorcade.runtime.executor import ComputeSettings
+from motorcade.runtime.recording import RecordSettings
 from motorcade.vehicle.settings import CanSettings, GnssSettings
 
 
@@ -21,6 +22,7 @@ class Config(NodeSettings, frozen=True, kw_only=True):
     gnss: GnssSettings = field(default_factory=GnssSettings)
     can: CanSettings = field(default_factory=CanSettings)
     compute: ComputeSettings = field(default_factory=ComputeSettings)
+    record: RecordSettings = field(default_factory=RecordSettings)
 
 
 def load_config(path: Path, overrides: list[str] | None = None) -> Config:

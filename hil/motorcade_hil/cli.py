@@ -8,6 +8,7 @@ COMMANDS = {
     "demo": "Run a small fleet of real agents on generated traffic.",
     "run": "Run a scenario and write a run directory.",
     "compare": "Compare policies on one scenario, over paired seeds.",
+    "import": "Turn boards' recordings into a run directory, and a scenario that replays them.",
     "inspect": "Say what a trace holds, and what cleaning would drop.",
 }
 

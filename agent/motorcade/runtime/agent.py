@@ -21,6 +21,7 @@ from motorcade.runtime.executor import Executor
 from motorcade.runtime.identity_files import load_identity
 from motorcade.runtime.inputs import CanInput, GnssInput
 from motorcade.runtime.mqtt import Connection
+from motorcade.runtime.recording import Recorder
 from motorcade.runtime.storage import Storage
 from motorcade.status import Status
 from motorcade.vehicle.state import VehicleState
@@ -51,11 +52,20 @@ class Agent:
             lambda connected: self.node.on_connection(connected=connected),
             config.identity,
         )
+        recorder = self._recorder = Recorder(config, self.node) if config.record.directory else None
         self._inputs: dict[str, GnssInput | CanInput] = {}
         if config.gnss.source is not None:
-            self._inputs["gnss"] = GnssInput(config.gnss, lambda fix: state.on_fix(now(), fix))
+            self._inputs["gnss"] = GnssInput(
+                config.gnss,
+                lambda fix: state.on_fix(now(), fix),
+                recorder.gnss if recorder else None,
+            )
         if config.can.source is not None:
-            self._inputs["can"] = CanInput(config.can, lambda read: state.on_motion(now(), read))
+            self._inputs["can"] = CanInput(
+                config.can,
+                lambda read: state.on_motion(now(), read),
+                recorder.can if recorder else None,
+            )
         self._storage = Storage(
             config.state_dir or local_api.state_home() / self._id, self._on_storage
         )
@@ -66,6 +76,8 @@ class Agent:
     async def run(self, stop: asyncio.Event) -> None:
         """Run until `stop` is set, then settle every task and leave nothing behind."""
         parts = [self._connection.run(), *(device.run() for device in self._inputs.values())]
+        if self._recorder is not None:
+            parts.append(self._recorder.run())
         tasks = [asyncio.ensure_future(part) for part in (*parts, self._open())]
         stopping = asyncio.ensure_future(stop.wait())
         try:
@@ -92,6 +104,8 @@ class Agent:
         shell["broker"] = self._connection.status()
         shell["workers"] = self._executor.status()
         shell["process"] = {"pid": os.getpid(), "storage_error": self._storage.last_error}
+        if self._recorder is not None:
+            shell["record"] = self._recorder.status()
         return structs.replace(self.node.status(self._now()), shell=shell)
 
     async def _open(self) -> None:
@@ -107,6 +121,8 @@ class Agent:
         if not received:
             self.node.context.counters["dropped.malformed"] += 1
         self.node.on_frames(self._now(), received)
+        if self._recorder is not None:
+            self._recorder.heard(received)
         if len(received) != 1 or received[0].kind != frames.BEACON:
             self._act()
 
@@ -115,6 +131,8 @@ class Agent:
         self._act()
 
     def _submit(self, ticket: int, submission: Submission) -> None:
+        if self._recorder is not None:
+            self._recorder.submitted(ticket, submission)
         self.node.submit(self._now(), ticket, submission)
         self._act()
 
@@ -134,6 +152,8 @@ class Agent:
         prefix = self._config.broker.prefix
         outbox: dict[bytes, list[frames.Frame]] = {}
         for effect in self.node.take_effects():
+            if self._recorder is not None:
+                self._recorder.effect(effect)
             match effect:
                 case effects.Send():
                     outbox.setdefault(effect.receiver, []).append(effect.frame)
