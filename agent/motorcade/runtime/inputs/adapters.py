@@ -1,6 +1,7 @@
 """Any interface of python-can, in a thread of its own: drivers block, in opening and in reading."""
 
 import asyncio
+import logging
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -40,6 +41,8 @@ class Adapter:
             "can_filters": [asdict(match) for match in decoder.matches],
             "ignore_config": True,
         }
+        # The drivers log at every attempt what they also raise, which is logged once from here.
+        logging.getLogger("can").setLevel(logging.CRITICAL)
         self._outgoing: deque[can.Message] = deque(maxlen=1)
         self.dropped = 0
 

@@ -16,16 +16,23 @@ from motorcade.vehicle.frames import EXTENDED
 
 MAX_LINE_CHARACTERS = 1 << 16
 
+_ALIASES = {".txt": ".log", ".candump": ".log"}
+_FORMS = {
+    ".log": "as `candump -L` or `candump -ta` writes it",
+    ".csv": "in python-can's columns (timestamp,arbitration_id,extended,remote,error,dlc,data)",
+}
 _CANDUMP_ID = re.compile(r"\(\d+\.\d+\)\s+\S+\s+([0-9A-Fa-f]{3}|[01][0-9A-Fa-f]{7})#")
+_CANDUMP_SCREEN = re.compile(r"\s*(\([\d.]+\)\s+\S+\s+\w+)\s+\[(\d\d?)\]((?: +[0-9A-F]{2}\b)*)")
+_CSV_PLAIN = str.maketrans(";\t", ",,", '" \n')
 
 
 class _Lines(io.TextIOBase):
-    """A text file that knows which line its reader has reached."""
+    """A text file that knows which line its reader has reached. `tidy` may blank a line out."""
 
-    def __init__(self, file: IO[str], keep: Callable[[str], bool]) -> None:
+    def __init__(self, file: IO[str], tidy: Callable[[str], str]) -> None:
         self.number = 0
         self.line = ""
-        self._lines = self._numbered(file, keep)
+        self._lines = self._numbered(file, tidy)
 
     def __iter__(self) -> Iterator[str]:  # type: ignore[override]
         return self._lines
@@ -33,16 +40,17 @@ class _Lines(io.TextIOBase):
     def __next__(self) -> str:  # type: ignore[override]
         return next(self._lines)
 
-    def _numbered(self, file: IO[str], keep: Callable[[str], bool]) -> Iterator[str]:
+    def _numbered(self, file: IO[str], tidy: Callable[[str], str]) -> Iterator[str]:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""), 1):
-            if keep(line):
+            if tidied := tidy(line):
                 self.number, self.line = number, line
-                yield line
+                yield tidied
 
 
 def frames_in(path: Path, wants: Callable[[int], bool] | None) -> Iterator[can.Message]:
     """The first frame, those that are wanted, and any others that cost nothing more to give."""
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = _ALIASES.get(suffix, suffix)
     reader: Any = can.io.MESSAGE_READERS.get(suffix)
     if reader is None:
         known = ", ".join(sorted(can.io.MESSAGE_READERS))
@@ -50,8 +58,9 @@ def frames_in(path: Path, wants: Callable[[int], bool] | None) -> Iterator[can.M
     lines = None
     try:
         if issubclass(reader, TextIOMessageReader):
+            tidy = {".log": _candump_lines(wants), ".csv": _csv_line}.get(suffix, str)
             with opened(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-                lines = _Lines(file, _candump_filter(wants) if suffix == ".log" else bool)
+                lines = _Lines(file, tidy)
                 yield from reader(lines)
         elif issubclass(reader, BinaryIOMessageReader):
             with opened(path, "rb") as file:
@@ -62,27 +71,37 @@ def frames_in(path: Path, wants: Callable[[int], bool] | None) -> Iterator[can.M
     except Exception as error:  # noqa: BLE001  (the readers raise whatever their parsing meets)
         if lines is None or not lines.number or isinstance(error, OSError | EOFError):
             raise InputError(f"{path}: not readable as {suffix}: {cause_of(error)}") from None
-        is_last = len(lines.line) < MAX_LINE_CHARACTERS and not lines.line.endswith("\n")
-        if is_last and lines.number > 1:
+        is_cut = len(lines.line) < MAX_LINE_CHARACTERS and not lines.line.endswith("\n")
+        if is_cut and lines.number > 1:
             return  # the logger lost power in the middle of its last line
-        form = "`candump -L`" if suffix == ".log" else suffix
+        form = _FORMS.get(suffix, f"in {suffix} format")
         raise InputError(
-            f"{path}: line {lines.number}: not a frame in {form} format: {lines.line[:60]!r}"
+            f"{path}: line {lines.number}: not a frame {form}: {lines.line.strip()[:60]!r}"
         ) from None
 
 
-def _candump_filter(wants: Callable[[int], bool] | None) -> Callable[[str], bool]:
+def _candump_lines(wants: Callable[[int], bool] | None) -> Callable[[str], str]:
     """Drops comments, and unwanted frames before they are parsed, which is most of the cost."""
     started = False
 
-    def keep(line: str) -> bool:
+    def tidy(line: str) -> str:
         nonlocal started
-        if wants is None or (found := _CANDUMP_ID.match(line)) is None:
-            return not line.startswith("#")
-        if not started:
+        if found := _CANDUMP_ID.match(line):
+            key = int(found[1], 16) | (EXTENDED if len(found[1]) > 3 else 0)
+            if started and wants is not None and not wants(key):
+                return ""
             started = True
-            return True
-        digits = found[1]
-        return wants(int(digits, 16) | (EXTENDED if len(digits) > 3 else 0))
+        elif found := _CANDUMP_SCREEN.match(line):
+            mark = "##0" if len(found[2]) == 2 else "#"  # the length of an FD frame has two digits
+            return found[1] + mark + found[3].replace(" ", "")
+        return "" if line.startswith("#") else line
 
-    return keep
+    return tidy
+
+
+def _csv_line(line: str) -> str:
+    """python-can's seven columns, also after a spreadsheet has saved them."""
+    cells = line.translate(_CSV_PLAIN).split(",")
+    if not any(cells[1:]) and not cells[0][:1].isdigit():  # a title or an empty row
+        return ""
+    return line if any(cells[7:]) else ",".join(cells[:7])

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 BLOCK_BYTES = 1 << 16
 MAX_GAP_S = 600.0  # a longer step, like one backwards, is a clock being set or logs being joined
-TICK_S = 0.02  # waking costs more than decoding, so pieces this close are handed over together
+TICK_S = 0.05  # waking costs more than decoding, so pieces this close are handed over together
 READ_AHEAD = 256
 
 T = TypeVar("T")

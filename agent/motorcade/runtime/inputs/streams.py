@@ -9,6 +9,8 @@ from motorcade.errors import InputError
 
 # A pulled cable or a hung receiver raises nothing, so silence has to count as failure.
 SILENCE_S = 10.0
+# A busy bus or a UART would wake the loop a thousand times a second, so their data may gather.
+GATHER_S = 0.01
 
 
 class Stream(asyncio.Protocol):
@@ -17,11 +19,13 @@ class Stream(asyncio.Protocol):
     def __init__(self, on_data: Callable[[bytes], None]) -> None:
         self._on_data = on_data
         self._heard = False
-        self._lost: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
+        self._busy_until_s = 0.0
+        self._loop = asyncio.get_running_loop()
+        self._lost: asyncio.Future[Exception] = self._loop.create_future()
         self._transport: asyncio.BaseTransport | None = None
 
     async def connect(self, host: str, port: int) -> None:
-        connecting = asyncio.get_running_loop().create_connection(lambda: self, host, port)
+        connecting = self._loop.create_connection(lambda: self, host, port)
         task = asyncio.ensure_future(connecting)
         try:  # not wait_for, which can swallow a cancellation before Python 3.12
             done, _ = await asyncio.wait([task], timeout=SILENCE_S)
@@ -38,7 +42,7 @@ class Stream(asyncio.Protocol):
             port = await asyncio.to_thread(serial.Serial, device, baud)
         except (ValueError, OverflowError) as error:
             raise OSError(f"cannot set {baud} baud: {error}") from None
-        await asyncio.get_running_loop().connect_read_pipe(lambda: self, port)
+        await self._loop.connect_read_pipe(lambda: self, port)
 
     async def until_lost(self) -> NoReturn:
         while not (await asyncio.wait([self._lost], timeout=SILENCE_S))[0]:
@@ -63,6 +67,12 @@ class Stream(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._heard = True
+        transport, now_s = self._transport, self._loop.time()
+        assert isinstance(transport, asyncio.ReadTransport)
+        if now_s < self._busy_until_s:
+            transport.pause_reading()
+            self._loop.call_later(GATHER_S, self._resume, transport)
+        self._busy_until_s = now_s + 1.5 * GATHER_S
         try:
             self._on_data(data)
         except Exception as error:  # noqa: BLE001  (raised again by until_lost)
@@ -71,6 +81,11 @@ class Stream(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         if not self._lost.done():
             self._lost.set_result(exc or ConnectionError("closed at the other end"))
+
+    @staticmethod
+    def _resume(transport: asyncio.ReadTransport) -> None:
+        if not transport.is_closing():
+            transport.resume_reading()
 
 
 def address(source: str, form: str, default_port: int | None = None) -> tuple[str, int]:

@@ -7,7 +7,7 @@ import time
 from abc import ABC, abstractmethod
 from typing import Any
 
-from motorcade.errors import MotorcadeError
+from motorcade.errors import InputError
 
 FIRST_RETRY_S = 0.1
 LAST_RETRY_S = 2.0
@@ -33,19 +33,15 @@ class Input(ABC):
 
     async def run(self) -> None:
         """Read until cancelled."""
-        retry_s = FIRST_RETRY_S
-        while self._source is not None:
-            heard_s = self._heard_s
+        if self._source is not None:
             try:
-                await self.read()
-            except (OSError, MotorcadeError) as error:
-                self._failed(cause_of(error))
+                await self._keep_reading()
+            except InputError as error:  # a fault in a log, which would be there again
+                self._state, self._error = "failed", str(error)
+                log.warning("%s %s", self._name, error)
             else:
                 self._state = "ended"
                 log.info("%s %s: the log has ended", self._name, self._source)
-                break
-            retry_s = min(2 * retry_s, LAST_RETRY_S) if heard_s == self._heard_s else FIRST_RETRY_S
-            await asyncio.sleep(retry_s)
         await asyncio.Event().wait()
 
     @abstractmethod
@@ -62,6 +58,19 @@ class Input(ABC):
             "failures": self._failures,
             "silent_s": silent_s,
         }
+
+    async def _keep_reading(self) -> None:
+        retry_s = FIRST_RETRY_S
+        while True:
+            start_s = time.monotonic()
+            try:
+                return await self.read()
+            except OSError as error:
+                self._failed(cause_of(error))
+            if time.monotonic() - start_s > LAST_RETRY_S:
+                retry_s = FIRST_RETRY_S
+            await asyncio.sleep(retry_s)
+            retry_s = min(2 * retry_s, LAST_RETRY_S)
 
     def _opened(self) -> None:
         if self._state != "reading":

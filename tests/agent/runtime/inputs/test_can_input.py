@@ -116,6 +116,15 @@ async def test_a_log_is_replayed_in_a_loop(tmp_path):
     assert [motion.speed_mps for motion in motions[:4]] == [10, 20, 10, 20]
 
 
+async def test_a_fault_deep_in_a_log_ends_its_replay_and_is_named(tmp_path):
+    path = tmp_path / "drive.log"
+    path.write_text("(5.00) can0 7E8#03410D24\nhello\n")
+    reader = obd(path, [])
+    async with running(reader):
+        await eventually(lambda: reader.status()["state"] == "failed")
+    assert "line 2" in reader.status()["last_error"]
+
+
 @pytest.mark.parametrize(
     ("source", "cause"),
     [

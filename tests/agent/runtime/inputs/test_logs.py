@@ -46,6 +46,24 @@ def test_filters_keep_the_time_since_the_logs_start(tmp_path):
         list(recorded_can(path, "can7"))
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("screen.txt", "# a drive\n (100.500000)  can0  7E8   [4]  03 41 0D 24   '.A.$'\n"),
+        ("fd.log", " (100.500000)  can0       7E8  [04]  03 41 0D 24\n"),
+        (
+            "saved.csv",
+            "A drive;;\n\ntimestamp;arbitration_id;extended;remote;error;dlc;data;\n"
+            '"100.5";0x7e8;0;0;0;4;A0ENJA==;\n;;;;;;;\n',
+        ),
+    ],
+)
+def test_logs_as_people_save_them(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    ((_, frame),) = recorded_can(tmp_path / name)
+    assert (frame.timestamp, frame.arbitration_id, frame.data.hex()) == (100.5, 0x7E8, "03410d24")
+
+
 def test_a_last_line_cut_by_a_power_loss_is_let_go(tmp_path):
     path = tmp_path / "drive.log"
     path.write_text(CANDUMP + "(101.5) ca")
