@@ -26,7 +26,8 @@ def write_week(path, rows, name, order):
                     ELSE round(39.9 + cos(i / 70) / 10 + (fault = 1)::INT / 2, 5) END AS lat
             FROM (
                 SELECT i, i // {FIXES_A_TAXI} + 1 AS taxi, hash(i) % 1000 AS fault,
-                    TIMESTAMP '2008-02-02' + to_seconds(i % {FIXES_A_TAXI} * 400 + taxi % 400) AS time
+                    TIMESTAMP '2008-02-02'
+                        + to_seconds(i % {FIXES_A_TAXI} * 400 + taxi % 400) AS time
                 FROM range({rows}) AS numbers(i)
             ) ORDER BY {order}
         ) TO '{path}'

@@ -9,6 +9,7 @@ from typing import Any
 from motorcade import settings
 from motorcade.errors import InputError
 from motorcade_hil.traces import TraceSettings
+from motorcade_hil.traces.points import DAY_S
 from motorcade_hil.traces.survey import survey
 
 FLAGS = {
@@ -84,14 +85,11 @@ def _report(facts: dict[str, Any]) -> str:
         ("Interval", f"{facts['interval_s']:g} s" if facts["interval_s"] else "one fix a vehicle"),
         ("Gaps", f"{kept['gaps']:,} not interpolated"),
         ("Neighbours", company(facts["neighbours"])),
-        (
-            "Busiest",
-            f"{busiest['duration_s']:g} s from {busiest['start']}: {busiest['vehicles']:g} vehicles",
-        ),
+        ("Busiest", "{duration_s:g} s from {start}: {vehicles:g} vehicles".format(**busiest)),
         ("", company(busiest["neighbours"])),
         *(("Note", note) for note in facts["notes"]),
     ]
     if busiest["neighbours"]["alone_share"] > 0.5:
-        advice = "trace.overlay_days lays several days over one another, for a denser fleet"
-        lines.append(("Warning", f"most vehicles have nobody to offload to; {advice}"))
+        advice = "; trace.overlay_days makes a denser fleet" if kept["span_s"] > DAY_S else ""
+        lines.append(("Warning", f"most vehicles have nobody to offload to{advice}"))
     return "\n".join(f"{label:<12}{text}" for label, text in lines)

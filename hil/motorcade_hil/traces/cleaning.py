@@ -6,7 +6,7 @@ import numpy as np
 
 from motorcade.errors import InputError
 from motorcade_hil.traces.plane import offsets_m
-from motorcade_hil.traces.points import Flags, Indices, Points, Tracks
+from motorcade_hil.traces.points import INSTANT_S, Flags, Indices, Points, Tracks, blocks
 from motorcade_hil.traces.settings import TraceSettings
 
 REASONS = ("unreadable", "zero_zero", "out_of_range", "duplicate", "jump")
@@ -15,22 +15,27 @@ SHORTEST_GAP_S, LONGEST_GAP_S = 60.0, 600.0
 NOISE_M = 30.0  # a receiver's error, which is no jump however short the interval
 LONGEST_EXCURSION = 5  # fixes; a vehicle that stays away for longer is taken to be there
 FARTHEST_M = 1e8
+UNSET_CLOCK_S = 3.5e8  # early 1981: a logger that has no date yet says 1970, or 1980
 
 
-def usable(points: Points, dropped: Counter[str]) -> Points:
-    """Without the rows that are no position at all."""
-    east, north = np.abs(points.east), np.abs(points.north)
-    faults = {"unreadable": ~np.isfinite(points.time_s + east + north)}
-    if points.geographic:
-        faults["zero_zero"] = (east == 0) & (north == 0)
-        faults["out_of_range"] = (east > 180) | (north > 90)
-    else:
-        faults["out_of_range"] = (east > FARTHEST_M) | (north > FARTHEST_M)
-    kept = np.ones(len(points), bool)
-    for reason, faulty in faults.items():
-        dropped[reason] += int(np.count_nonzero(faulty & kept))
-        kept &= ~faulty
-    return points.take(kept)
+def usable(points: Points, dropped: Counter[str]) -> Flags:
+    """Which rows give a time and a position at all."""
+    east_limit, north_limit = (180, 90) if points.geographic else (FARTHEST_M, FARTHEST_M)
+    kept = np.isfinite(points.time_s)
+    if points.dated and np.count_nonzero(points.time_s > UNSET_CLOCK_S) > len(points) / 2:
+        kept &= points.time_s > UNSET_CLOCK_S
+    for rows, _ in blocks(len(points)):
+        east, north = np.abs(points.east[rows]), np.abs(points.north[rows])
+        kept[rows] &= (east <= east_limit) & (north <= north_limit)
+        if points.geographic:
+            kept[rows] &= (east != 0) | (north != 0)
+    faulty = points.take(np.flatnonzero(~kept))
+    unreadable = ~np.isfinite([faulty.time_s, faulty.east, faulty.north]).all(axis=0)
+    zero_zero = ~unreadable & (faulty.east == 0) & (faulty.north == 0)
+    dropped["unreadable"] += int(unreadable.sum())
+    dropped["zero_zero"] += int(zero_zero.sum())
+    dropped["out_of_range"] += int((~unreadable & ~zero_zero).sum())
+    return kept
 
 
 def clean(points: Points, settings: TraceSettings, dropped: Counter[str]) -> Tracks:
@@ -41,7 +46,10 @@ def clean(points: Points, settings: TraceSettings, dropped: Counter[str]) -> Tra
     points = points.take(np.append(True, ~repeated))
 
     linked = np.append(_same_vehicle(points), False)
-    leaps = np.flatnonzero(linked[:-1] & _too_fast(points, settings))
+    leaping = linked.copy()
+    for rows, following in blocks(len(points) - 1):
+        leaping[rows] &= _too_fast(points, settings, rows, following)
+    leaps = np.flatnonzero(leaping)
     if len(leaps) > max(5, np.count_nonzero(linked) / 2):
         raise InputError(
             f"{settings.source}: most steps are faster than trace.max_speed_mps "
@@ -52,7 +60,9 @@ def clean(points: Points, settings: TraceSettings, dropped: Counter[str]) -> Tra
         kept, linked = _without_strays(points, linked, leaps, settings)
         dropped["jump"] += len(points) - int(np.count_nonzero(kept))
         points, linked = points.take(kept), linked[kept]
-    linked[:-1] &= np.diff(points.time_s) <= max_gap_s(points, settings) + 1e-6
+    longest_s = max_gap_s(points, settings) + INSTANT_S
+    for rows, following in blocks(len(points) - 1):
+        linked[rows] &= points.time_s[following] - points.time_s[rows] <= longest_s
     return Tracks(points, linked)
 
 
@@ -96,10 +106,7 @@ def _same_vehicle(points: Points) -> Flags:
 
 
 def _too_fast(
-    points: Points,
-    settings: TraceSettings,
-    start: Indices | slice = slice(-1),
-    end: Indices | slice = slice(1, None),
+    points: Points, settings: TraceSettings, start: Indices | slice, end: Indices | slice
 ) -> Flags:
     east_m, north_m = offsets_m(points, start, end)
     reach_m = (points.time_s[end] - points.time_s[start]) * settings.max_speed_mps + NOISE_M
@@ -122,8 +129,9 @@ def _without_strays(
         & (points.vehicle[before] == points.vehicle[after])
         & ~_too_fast(points, settings, before, after)
     )
-    for left, back in zip(before[excursion].tolist(), after[excursion].tolist(), strict=True):
-        if kept[left]:  # or else this is the good stretch between two excursions
+    trips = zip(before[excursion].tolist(), after[excursion].tolist(), strict=True)
+    for left, back in sorted(trips, key=lambda trip: trip[1] - trip[0]):
+        if kept[left] and kept[back]:  # or else this is the good stretch between two excursions
             kept[left + 1 : back] = False
             leads_on[left] = True
     unmended = leaps[kept[leaps] & ~leads_on[leaps]]

@@ -16,7 +16,8 @@ CRUISING_MPS = 3.0
 def pick(trace: Trace, count: int, duration_s: float) -> Indices:
     """The `count` vehicles whose pairs spend most of the run close and going the same way."""
     company = _Company(trace, duration_s)
-    best_worth, best = -1.0, np.arange(count)
+    best: Indices = np.arange(count)
+    best_worth = -1.0
     for leader in np.argsort(-company.promise(count), kind="stable")[:LEADERS].tolist():
         near = np.argsort(-company.worth(leader), kind="stable")[: 4 * count + 20]
         group, worth = _grow(company, np.append(leader, near[near != leader]), count)
@@ -42,7 +43,7 @@ class _Company:
         apart_m = np.abs(self.place[:, others] - self.place[:, [vehicle]])
         agreement = (self.way[:, others] * self.way[:, [vehicle]].conj()).real
         together = (apart_m <= CLOSE_M) & ~(agreement < np.cos(np.radians(SAME_WAY_DEG)))
-        # The small term orders those that never meet: the nearer and the longer present, the better.
+        # The small term ranks those that never meet, by distance and by time on the road.
         closeness = together + 0.05 * CLOSE_M / (CLOSE_M + apart_m)
         worth: Floats = (closeness * self.weight[:, others] * self.weight[:, [vehicle]]).sum(axis=0)
         return worth

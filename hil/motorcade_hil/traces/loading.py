@@ -10,7 +10,7 @@ from motorcade.errors import InputError
 from motorcade_hil.traces import cleaning, convoy, window
 from motorcade_hil.traces.generated import generate
 from motorcade_hil.traces.plane import Plane
-from motorcade_hil.traces.points import Points, Tracks
+from motorcade_hil.traces.points import INSTANT_S, Points, Tracks
 from motorcade_hil.traces.settings import TraceSettings
 from motorcade_hil.traces.trace import Trace
 
@@ -68,7 +68,7 @@ def _simulated_s(
 def cut(points: Points, settings: TraceSettings, duration_s: float | None) -> Excerpt:
     """Clean what a run can reach. The rest, which may be most of a week, is not even sorted."""
     dropped = Counter(dict.fromkeys(cleaning.REASONS, 0))
-    points = cleaning.usable(points, dropped)
+    points = points.take(cleaning.usable(points, dropped))
     if not len(points):
         causes = ", ".join(f"{count} {reason}" for reason, count in dropped.items() if count)
         raise InputError(f"{settings.source}: holds no usable position ({causes or 'no rows'})")
@@ -86,20 +86,25 @@ def cut(points: Points, settings: TraceSettings, duration_s: float | None) -> Ex
     if not len(near):
         raise _nobody(settings)
     tracks = _within_area(cleaning.clean(near, settings, dropped), settings)
-    return Excerpt(window.between(tracks, start_s, until_s), plane, start_s, end_s, dropped)
+    tracks = window.between(tracks, start_s, until_s)
+    if not len(tracks.points):
+        raise _nobody(settings)
+    return Excerpt(tracks, plane, start_s, end_s, dropped)
 
 
 def replay(excerpt: Excerpt, settings: TraceSettings, duration_s: float | None) -> Trace:
     tracks, lasts_s = excerpt.tracks, round(excerpt.end_s - excerpt.start_s, 6)
     run_s = lasts_s if duration_s is None else min(duration_s, lasts_s)
-    # Rounded, because seconds since 1970 carry noise in the seventh decimal.
-    time_s = np.round(tracks.points.time_s - excerpt.start_s, 6)
+    time_s = tracks.points.time_s - excerpt.start_s
     tracks = Tracks(replace(tracks.points, time_s=time_s), tracks.joined)
-    in_run = np.zeros(len(tracks.points.names), bool)
-    in_run[tracks.points.vehicle[time_s <= run_s]] = True
-    if not in_run.any():
+    late = np.zeros(len(tracks.points.names), bool)
+    first = tracks.first_rows()
+    late[tracks.points.vehicle[first]] = time_s[first] > run_s + INSTANT_S
+    if late.any():
+        tracks = tracks.take(~late[tracks.points.vehicle])
+    if not len(tracks.points):
         raise _nobody(settings)
-    trace = Trace(tracks.take(in_run[tracks.points.vehicle]), excerpt.plane, lasts_s)
+    trace = Trace(tracks, excerpt.plane, lasts_s, excerpt.dropped)
 
     wanted = settings.vehicles or len(trace.names)
     if wanted > len(trace.names):
@@ -108,8 +113,9 @@ def replay(excerpt: Excerpt, settings: TraceSettings, duration_s: float | None) 
             f'the road in these {run_s:g} s; lower it, or try trace.start = "busiest"'
         )
     if wanted < len(trace.names):
-        picked = np.flatnonzero(in_run)[convoy.pick(trace, wanted, run_s)]
-        return Trace(tracks.take(np.isin(tracks.points.vehicle, picked)), excerpt.plane, lasts_s)
+        picked = tracks.points.vehicle[tracks.first_rows()][convoy.pick(trace, wanted, run_s)]
+        tracks = tracks.take(np.isin(tracks.points.vehicle, picked))
+        return Trace(tracks, excerpt.plane, lasts_s, excerpt.dropped)
     return trace
 
 

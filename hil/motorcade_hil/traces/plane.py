@@ -68,9 +68,10 @@ def offsets_m(
     """Metres east and north between rows: by default, from each to the next."""
     east, north = points.east[end] - points.east[start], points.north[end] - points.north[start]
     if points.geographic:
-        east = wrapped_deg(east)
+        if np.abs(east).max(initial=0) > 180:
+            east = wrapped_deg(east)
         # Single precision is ample for a scale factor, and several times faster.
-        east *= np.cos(np.radians(points.north[start], dtype=np.float32))
+        east *= np.cos(points.north[start].astype(np.float32) * np.float32(np.pi / 180))
         east *= METRES_PER_DEGREE
         north *= METRES_PER_DEGREE
     return east, north

@@ -1,6 +1,7 @@
 """Fixes as a file has them, a numpy array a column."""
 
 from array import array
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,6 +14,18 @@ Indices = NDArray[np.integer[Any]]
 
 MAX_POINTS = 100_000_000
 DAY_S = 86_400.0
+INSTANT_S = 1e-6  # times closer than this are the same
+BLOCK_ROWS = 1 << 14
+
+
+def blocks(count: int) -> Iterator[tuple[slice, slice]]:
+    """The rows up to `count`, and the same moved on by one, in pieces that stay in the cache.
+
+    On millions of rows, arithmetic by pieces takes half the time, and no memory to speak of.
+    """
+    for start in range(0, count, BLOCK_ROWS):
+        end = min(start + BLOCK_ROWS, count)
+        yield slice(start, end), slice(start + 1, end + 1)
 
 
 @dataclass(frozen=True)
@@ -55,6 +68,10 @@ class Tracks:
 
     points: Points
     joined: Flags  # the vehicle drives from this point to the next
+
+    def first_rows(self) -> Indices:
+        vehicle = self.points.vehicle
+        return np.append(0, np.flatnonzero(vehicle[1:] != vehicle[:-1]) + 1)
 
     def take(self, kept: Flags) -> "Tracks":
         """Only the `kept` points. No vehicle drives across one that is left out."""

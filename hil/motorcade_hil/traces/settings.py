@@ -1,6 +1,6 @@
 """The [trace] table of a scenario."""
 
-import datetime
+import datetime as dt
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -13,7 +13,7 @@ MAX_GENERATED_VEHICLES = 100_000
 Column = str | Count | None  # a name in the header, or a number from 1
 
 
-class Columns(Settings):
+class Columns(Settings, frozen=True):
     """Which column of a table holds what. Those left out are recognised."""
 
     id: Column = None
@@ -27,7 +27,7 @@ class Columns(Settings):
     heading: Column = None
 
 
-class TraceSettings(Settings):
+class TraceSettings(Settings, frozen=True):
     """The traffic of a run. docs/traces.md explains each key."""
 
     path: Path | None = None
@@ -69,7 +69,7 @@ class TraceSettings(Settings):
         if self.area and not (self.area[0] < self.area[2] and self.area[1] < self.area[3]):
             raise ValueError("area is [west, south, east, north], the smaller values first")
         for moment in (self.start, self.end):
-            if not isinstance(moment, int | float | str | datetime.date | datetime.time | None):
+            if not isinstance(moment, int | float | str | dt.date | dt.time | None):
                 raise ValueError("start and end take seconds, a date or a time")  # noqa: TRY004
 
     @property

@@ -28,7 +28,8 @@ def survey(settings: TraceSettings, range_m: float, window_s: float, seed: int) 
         "kept": {
             "vehicles": len(trace.names),
             "span_s": trace.duration_s,
-            "gaps": sum(len(trace.spans(vehicle)) - 1 for vehicle in range(len(trace.names))),
+            "gaps": int(np.count_nonzero(~excerpt.tracks.joined))
+            - len(excerpt.tracks.first_rows()),
         },
         "interval_s": round(cleaning.usual_interval_s(kept) or 0, 6) or None,
         "max_gap_s": round(gap_s, 6) if math.isfinite(gap_s) else None,
@@ -45,18 +46,21 @@ def survey(settings: TraceSettings, range_m: float, window_s: float, seed: int) 
 
 def _as_read(points: Points) -> dict[str, Any]:
     def bounds(values: Floats) -> list[float]:
-        finite = np.isfinite(values)
-        return [
-            float(values.min(where=finite, initial=np.inf)),
-            float(values.max(where=finite, initial=-np.inf)),
-        ]
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        return (
+            bounds(values[np.isfinite(values)])
+            if np.isinf(high - low)
+            else [float(low), float(high)]
+        )
 
     first_s, last_s = bounds(points.time_s)
     east, north = bounds(points.east), bounds(points.north)
     # A footer or a repeated header is counted as dropped, and is neither a point nor a vehicle.
     readable = np.isfinite(points.time_s) | np.isfinite(points.east) | np.isfinite(points.north)
+    seen = np.zeros(len(points.names), bool)
+    seen[points.vehicle[readable]] = True
     return {
-        "vehicles": int(np.count_nonzero(np.bincount(points.vehicle[readable]))),
+        "vehicles": int(seen.sum()),
         "points": int(np.count_nonzero(readable)),
         "span_s": round(last_s - first_s, 6),
         "first": window.spelled(first_s, dated=points.dated),
@@ -75,7 +79,7 @@ def _neighbours(trace: Trace, start_s: float, length_s: float, range_m: float) -
         places = np.column_stack([poses.x_m, poses.y_m])[poses.present]
         found.append(KDTree(places).query_ball_point(places, range_m, return_length=True) - 1)
     counts = np.concatenate(found)
-    counts = counts if len(counts) else np.zeros(1)
+    counts = counts if len(counts) else np.zeros(1, int)
     return {
         "range_m": range_m,
         "mean": round(float(counts.mean()), 2),

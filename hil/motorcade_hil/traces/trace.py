@@ -1,14 +1,15 @@
 """The pose of every vehicle as a function of scenario time."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from motorcade_hil.traces.plane import Plane, offsets_m, wrapped_deg
-from motorcade_hil.traces.points import Flags, Floats, Indices, Tracks
+from motorcade_hil.traces.points import INSTANT_S, Flags, Floats, Indices, Tracks, blocks
 
+FASTEST_MPS = 150.0  # a speed above this is how a logger writes none
 MOVING_MPS = 0.2  # slower than this, a direction of travel is noise
-INSTANT_S = 1e-6
 
 
 @dataclass(frozen=True)
@@ -29,23 +30,31 @@ class Poses:
 class Trace:
     """Vehicles that drive straight from each fix to the next."""
 
-    def __init__(self, tracks: Tracks, plane: Plane, duration_s: float) -> None:
+    def __init__(
+        self, tracks: Tracks, plane: Plane, duration_s: float, dropped: Mapping[str, int]
+    ) -> None:
         points = self._points = tracks.points
         self._joined = tracks.joined
-        self._first = np.flatnonzero(np.append(True, points.vehicle[1:] != points.vehicle[:-1]))
+        self._first = tracks.first_rows()
         self._last = np.append(self._first[1:], len(points)) - 1
         self.names = [points.names[number] for number in points.vehicle[self._first].tolist()]
         self.duration_s = duration_s
         self.plane = plane
+        self.dropped = {reason: count for reason, count in dropped.items() if count}
+        self.notes = points.notes
         self.geographic = points.geographic
-        self._rows = self._first  # where the last call found each vehicle
+        self._rows: Indices = self._first  # where the last call found each vehicle
         self._speed_mps, self._heading_deg = self._motion()
 
     def spans(self, vehicle: int) -> list[tuple[float, float]]:
         """When the vehicle is on the road."""
         rows = slice(self._first[vehicle], self._last[vehicle] + 1)
         times, ends = self._points.time_s[rows], ~self._joined[rows]
-        return list(zip(times[np.roll(ends, 1)].tolist(), times[ends].tolist(), strict=True))
+        # Rounded, because seconds since 1970 carry noise in the seventh decimal.
+        starts_s, ends_s = (
+            np.round(times[edges], 6).tolist() for edges in (np.roll(ends, 1), ends)
+        )
+        return list(zip(starts_s, ends_s, strict=True))
 
     def poses(self, time_s: float) -> Poses:
         points = self._points
@@ -107,25 +116,30 @@ class Trace:
     def _motion(self) -> tuple[Floats, Floats]:
         """Speed and heading at every point: the file's, or else those of the step from it."""
         points, joined = self._points, self._joined
-        east_m, north_m = offsets_m(points)
         speed_mps, heading_deg = np.zeros(len(points)), np.zeros(len(points))
-        step_m = np.sqrt(east_m * east_m + north_m * north_m)
-        np.divide(step_m, np.diff(points.time_s), out=speed_mps[:-1], where=joined[:-1])
-        np.degrees(np.arctan2(east_m, north_m, out=east_m), out=heading_deg[:-1])
+        for rows, following in blocks(len(points) - 1):
+            east_m, north_m = offsets_m(points, rows, following)
+            step_m = np.sqrt(east_m * east_m + north_m * north_m)
+            interval_s = np.maximum(points.time_s[following] - points.time_s[rows], INSTANT_S)
+            speed_mps[rows] = step_m / interval_s * joined[rows]
+            heading_deg[rows] = np.arctan2(east_m, north_m) * (180 / np.pi)
         arrivals = np.flatnonzero(joined[:-1] & ~joined[1:]) + 1
         speed_mps[arrivals] = speed_mps[arrivals - 1]
         heading_deg[arrivals] = heading_deg[arrivals - 1]
         heading_deg[speed_mps < MOVING_MPS] = np.nan
 
         if points.speed_mps is not None:
-            np.copyto(speed_mps, points.speed_mps, where=points.speed_mps >= 0)
+            np.copyto(
+                speed_mps,
+                points.speed_mps,
+                where=(points.speed_mps >= 0) & (points.speed_mps < FASTEST_MPS),
+            )
         if points.heading_deg is not None:
-            given = np.abs(points.heading_deg) <= 360
-            np.copyto(heading_deg, points.heading_deg, where=given)
+            np.copyto(heading_deg, points.heading_deg, where=np.isfinite(points.heading_deg))
         heading_deg[speed_mps < MOVING_MPS] = np.nan
         self._hold(heading_deg)
         if points.heading_deg is not None:
-            np.copyto(heading_deg, points.heading_deg, where=given & np.isnan(heading_deg))
+            np.copyto(heading_deg, points.heading_deg, where=np.isnan(heading_deg))
             self._hold(heading_deg)
         return speed_mps, heading_deg
 

@@ -1,17 +1,16 @@
 """The part of a trace that a scenario asks for: its area, its days and its hours."""
 
-import datetime
+import datetime as dt
 from dataclasses import replace
 
 import numpy as np
 
 from motorcade.errors import InputError
 from motorcade_hil.traces.plane import wrapped_deg
-from motorcade_hil.traces.points import DAY_S, Flags, Floats, Indices, Points, Tracks
+from motorcade_hil.traces.points import DAY_S, INSTANT_S, Flags, Floats, Indices, Points, Tracks
 from motorcade_hil.traces.settings import TraceSettings
-from motorcade_hil.traces.trace import INSTANT_S
 
-EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.timezone.utc)
+EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)
 BUSY_WINDOW_S = 60.0  # when no run says how long
 
 
@@ -49,10 +48,10 @@ def moment_s(key: str, moment: object, first_s: float) -> float:
         return float(moment)
     text = str(moment).strip().replace("Z", "+00:00")
     if ":" in text[:3]:
-        day = EPOCH + datetime.timedelta(days=first_s // DAY_S)
+        day = EPOCH + dt.timedelta(days=first_s // DAY_S)
         text = f"{day.date()} {'0' * (text[1] == ':')}{text}"
     try:
-        when = datetime.datetime.fromisoformat(text)
+        when = dt.datetime.fromisoformat(text)
     except ValueError:
         raise InputError(
             f"trace.{key}: cannot read {moment!r}; give seconds on the trace's clock, "
@@ -64,7 +63,7 @@ def moment_s(key: str, moment: object, first_s: float) -> float:
 def spelled(time_s: float, *, dated: bool) -> str | float:
     """A time as `start` would take it."""
     if dated and 0 <= time_s < 1e11:
-        return (EPOCH + datetime.timedelta(seconds=time_s)).isoformat().removesuffix("+00:00")
+        return (EPOCH + dt.timedelta(seconds=time_s)).isoformat().removesuffix("+00:00")
     return round(time_s, 6)
 
 
@@ -89,9 +88,12 @@ def busiest_s(tracks: Tracks, length_s: float) -> tuple[float, float]:
 
 def between(tracks: Tracks, start_s: float, end_s: float) -> Tracks:
     """The tracks cut off at both times, with a point put where one drives across either."""
-    for edge_s, outside in ((start_s, np.less), (end_s, np.greater)):
+    for edge_s, outside, slack_s in (
+        (start_s, np.less, -INSTANT_S),
+        (end_s, np.greater, INSTANT_S),
+    ):
         points = tracks.points
-        beyond = outside(points.time_s, edge_s) & (np.abs(points.time_s - edge_s) > INSTANT_S)
+        beyond = outside(points.time_s, edge_s + slack_s)
         if not beyond.any():
             continue
         steps = np.flatnonzero(tracks.joined[:-1] & (beyond[:-1] != beyond[1:]))

@@ -1,6 +1,6 @@
 """GPX: the tracks of one file are one vehicle, unless they overlap in time."""
 
-import datetime
+import datetime as dt
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -37,5 +37,5 @@ def read(path: Path, name: str, _settings: TraceSettings) -> Points:
     return replace(found.points(geographic=True, dated=True), notes=["GPX"])
 
 
-def _seconds(time: datetime.datetime) -> float:
-    return time.replace(tzinfo=time.tzinfo or datetime.timezone.utc).timestamp()
+def _seconds(time: dt.datetime) -> float:
+    return time.replace(tzinfo=time.tzinfo or dt.timezone.utc).timestamp()

@@ -23,8 +23,9 @@ _MARKS = {
     "fcd": r"<fcd-export",
     "gpx": r"<(\w+:)?gpx[\s>]",
     "ns2": r"\$node_\(\w+\)\s+set",
-    "nmea": r"\$[A-Z]{2}(RMC|GGA|GLL|GNS|GSV|GSA),",
+    "nmea": r"\$[A-Z0-9]{5},[ -~]{0,240}\*[0-9A-F]{2}",
 }
+_PROSE = re.compile(r"(readme|licen[cs]e).*|.*\.(md|pdf|html?)", re.IGNORECASE)  # may quote rows
 _REFUSALS = {
     r"PK\x03\x04|\ufffd+\x11\ufffd": "a workbook or an archive; save it as CSV, or unpack it",
     r"(\ufffd\ufffd)?(.\x00.\x00.\x00|\x00.\x00.\x00.)": "not UTF-8 text; save it as UTF-8",
@@ -76,7 +77,8 @@ def _files(path: Path) -> dict[Path, str]:
         pattern = f"{glob.escape(str(path))}/**" if path.is_dir() else str(path)
         found = []
         for name in glob.iglob(pattern, recursive=True):  # noqa: PTH207 (this skips hidden files)
-            found += [Path(name)] if Path(name).is_file() else []
+            if (file := Path(name)).is_file() and not _PROSE.fullmatch(file.name):
+                found.append(file)
             if len(found) > MAX_FILES:
                 raise InputError(f"{path}: more than {MAX_FILES:,} files")
     if not found and not path.is_dir():

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Literal
 
 import msgspec
@@ -90,7 +91,11 @@ def find_roles(layout: Layout, settings: TraceSettings) -> Roles:
         roles.usual_order = _order_of_point(layout, points[0])
     elif names and roles.order is None:
         roles.usual_order = ("lonlat", "x is longitude")
+    _settle_time(layout, columns, settings)
+    return roles
 
+
+def _settle_time(layout: Layout, columns: dict[str, int], settings: TraceSettings) -> None:
     if "time" not in columns and "date" in columns:
         columns["time"] = columns.pop("date")
     if "time" not in columns:
@@ -98,11 +103,10 @@ def find_roles(layout: Layout, settings: TraceSettings) -> Roles:
             raise _missing(layout, "the time", 'time = "NAME"')
         if settings.frame_rate_hz is None:
             raise InputError(f"{layout.path}: has frames but no times; set trace.frame_rate_hz")
-    if "frame" in columns and settings.frame_rate_hz and "time" not in named:
+    if "frame" in columns and settings.frame_rate_hz and settings.columns.time is None:
         columns["time"] = columns["frame"]
     if "date" in columns and not _mostly(layout, columns["time"], CLOCK):
         del columns["date"]
-    return roles
 
 
 def _column(layout: Layout, role: str, given: str | int) -> int:
@@ -130,7 +134,8 @@ def _words(heading: str) -> tuple[str, str | None]:
 
 
 def _by_heading(layout: Layout, names: list[str], named: dict[str, int]) -> Roles:
-    keys, units = zip(*map(_words, names), strict=True)
+    headings = zip_longest(names, layout.units[: len(names)], fillvalue="")
+    keys, units = zip(*(_words(f"{name} [{unit}]") for name, unit in headings), strict=True)
     roles = Roles(dict(named))
     for role, patterns in HEADINGS.items():
         for pattern in () if role in named else patterns:

@@ -6,7 +6,7 @@ DuckDB's own sniffer takes a title for the header, and gives up at one ragged ro
 import csv
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from motorcade.errors import InputError
@@ -27,6 +27,7 @@ class Layout:
     rows: list[list[str]]  # a sample, every row as wide as the table
     separator: str | None = None
     skipped_lines: int = 0
+    units: list[str] = field(default_factory=list)  # a row of them under the header
     quoted: bool = False
 
     @property
@@ -46,7 +47,8 @@ class Layout:
         if self.separator is None or len(lines) <= self.skipped_lines:
             return False
         if self.names:
-            return _cells(lines[self.skipped_lines - 1], self.separator) == self.names
+            header = lines[self.skipped_lines - 1 - bool(self.units)]
+            return _cells(header, self.separator) == self.names
         cells = _cells(lines[self.skipped_lines], self.separator)
         return len(cells) == self.width and _holds_values(cells)
 
@@ -79,6 +81,9 @@ def find_layout(path: Path, head: str) -> Layout | None:
     if names and len(names) == width - 1 and all(table[number][-1] for number in data):
         names = ["", *names]  # R's write.table gives its row numbers no heading
     width = max(width, len(names or ()))
+    skipped, units = first if header is None else header + 1, []
+    if skipped < first and not re.search(r"\d", lines[skipped]) and any(table[skipped]):
+        skipped, units = skipped + 1, table[skipped]
     if separator == " " and any(re.search(r"^ |  |\t", lines[number]) for number in data):
         separator = BLANKS
     return Layout(
@@ -86,7 +91,8 @@ def find_layout(path: Path, head: str) -> Layout | None:
         names and names + [""] * (width - len(names)),
         [(table[number] + [""] * width)[:width] for number in data if number >= first],
         separator,
-        first if header is None else header + 1,
+        skipped,
+        units,
         quoted='"' in head,
     )
 

@@ -1,4 +1,8 @@
-"""Has DuckDB read the wanted columns of whole files into arrays."""
+"""Has DuckDB read the wanted columns of whole files into arrays.
+
+No cell of a file enters a query. Paths, headings and formats do, quoted.
+"""
+# ruff: noqa: S608
 
 import glob
 import re
@@ -6,15 +10,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import numpy as np
+from numpy.typing import NDArray
 
 from motorcade.errors import InputError
 from motorcade_hil.traces.points import MAX_POINTS, Floats, Indices
 from motorcade_hil.traces.readers.files import is_gzipped, natural_order
 from motorcade_hil.traces.tables.layout import BLANKS, SAMPLE_LINES, Layout
 from motorcade_hil.traces.tables.spelling import Reading, literal
+
+NO_VEHICLE = ("", "total", "totals", "grand total", "sum", "summe")  # a spreadsheet's last row
 
 Wanted = dict[str, tuple[list[int], Reading]]  # several columns are read as one, with a space
 
@@ -46,69 +54,85 @@ def read_rows(
     """`files` gives each the name of its vehicle, for want of an `id_column`."""
     with _database(layout.path) as database:
         try:
-            _stage(database, layout, list(files), id_column, wanted, strict=True)
+            labels, values = _fetch(database, layout, files, id_column, wanted, strict=True)
         except (duckdb.ConversionException, duckdb.InvalidInputException) as error:
             if "unterminated quote" in str(error) and not re.search(r'" +[,;\t]', str(error)):
                 raise
-            _stage(database, layout, list(files), id_column, wanted, strict=False)
-
-        database.execute("CREATE TYPE label AS ENUM (SELECT DISTINCT id FROM staged)")
-        labels = [
-            row[0] for row in database.sql("SELECT unnest(enum_range(NULL::label))").fetchall()
-        ]
-        filled = ", ".join(f"coalesce({key}, 'nan') AS {key}" for key in wanted)
-        arrays = database.execute(f"SELECT enum_code(id::label) AS id, {filled} FROM staged")
-        values = {key: np.asarray(array) for key, array in arrays.fetchnumpy().items()}
-
-    if len(values["id"]) > MAX_POINTS:
+            labels, values = _fetch(database, layout, files, id_column, wanted, strict=False)
+    codes = values.pop("id")
+    if len(codes) > MAX_POINTS:
         raise InputError(f"{layout.path}: more than {MAX_POINTS:,} rows; split the trace")
-    labels = [label.strip() if id_column is not None else files[Path(label)] for label in labels]
-    names = sorted(set(labels) - {""}, key=natural_order)
+
+    names = sorted(
+        {name for name in labels.values() if name.casefold() not in NO_VEHICLE}, key=natural_order
+    )
     numbers = {name: number for number, name in enumerate(names)}
-    vehicle = np.array([numbers.get(label, -1) for label in labels], np.int32)[values.pop("id")]
-    if "" in labels:
+    table = np.zeros(max(labels, default=0) + 1, np.min_scalar_type(len(names)))
+    table[list(labels)] = [numbers.get(name, 0) for name in labels.values()]
+    if nameless := [code for code, name in labels.items() if name not in numbers]:
         for array in values.values():
-            array[vehicle < 0] = np.nan
-        vehicle[vehicle < 0] = 0
-    return Rows(names, vehicle, values)
+            array[np.isin(codes, nameless)] = np.nan
+    return Rows(names, table[codes], values)
 
 
-def _stage(
+def _fetch(  # noqa: PLR0913
     database: duckdb.DuckDBPyConnection,
     layout: Layout,
-    paths: list[Path],
+    files: dict[Path, str],
     id_column: int | None,
     wanted: Wanted,
     *,
     strict: bool,
-) -> None:
-    """Fill the table `staged`. The strict way is faster, and fails at the first odd cell."""
+) -> tuple[dict[int, str], dict[str, NDArray[Any]]]:
+    """The wanted arrays and one more, `id`, of codes; and the name that each code stands for.
+
+    The strict way is faster, and fails at the first odd cell. Neither makes a string a row.
+    """
+    rest = _selection(layout, list(files), wanted, strict=strict)
+    cell, labels = f"coalesce(c{id_column}::VARCHAR, '')", None
+    if id_column is None:
+        query = f"SELECT file_index::INTEGER AS id, {rest}"
+        labels = dict(enumerate(files.values()))
+    elif strict and all(re.fullmatch(r"0|[1-9]\d{0,6}", row[id_column]) for row in layout.rows):
+        odd = f"strlen({cell}) > 7 OR contains({cell}, '.')"
+        query = f"SELECT CASE WHEN {odd} THEN error('') ELSE {cell}::UINTEGER END AS id, {rest}"
+    else:
+        database.execute(f"CREATE TABLE staged AS SELECT {cell} AS id, {rest}")
+        database.execute("CREATE TYPE label AS ENUM (SELECT DISTINCT id FROM staged)")
+        found = database.sql("SELECT unnest(enum_range(NULL::label))").fetchall()
+        labels = {code: label.strip() for code, (label,) in enumerate(found)}
+        query = "SELECT * REPLACE (enum_code(id::label) AS id) FROM staged"
+    values = {key: np.asarray(array) for key, array in database.sql(query).fetchnumpy().items()}
+    if labels is None:
+        seen = np.zeros(int(values["id"].max(initial=0)) + 1, bool)
+        seen[values["id"]] = True
+        labels = {code: str(code) for code in np.flatnonzero(seen).tolist()}
+    return labels, values
+
+
+def _selection(layout: Layout, paths: list[Path], wanted: Wanted, *, strict: bool) -> str:
+    """A query from its second column on."""
     types = dict.fromkeys(range(layout.width), "VARCHAR")
-    for columns, reading in wanted.values():
-        if strict and reading.native_type and len(columns) == 1 and columns[0] != id_column:
-            types[columns[0]] = reading.native_type
-
-    def cell(columns: list[int]) -> str:
-        return "(" + " || ' ' || ".join(f"c{column}" for column in columns) + ")"
-
-    name = "filename" if id_column is None else f"coalesce(c{id_column}::VARCHAR, '')"
-    values = ", ".join(
-        f"({reading.of(cell(columns))})::DOUBLE AS {key}"
-        for key, (columns, reading) in wanted.items()
-    )
+    typed = strict and layout.separator not in (None, BLANKS)
+    selected = []
+    for key, (columns, reading) in wanted.items():
+        native = typed and bool(reading.native_type) and len(columns) == 1
+        if native:
+            types[columns[0]] = str(reading.native_type)
+        cell = " || ' ' || ".join(f"c{column}" for column in columns)
+        value = reading.of(f"({cell})", native=native)
+        selected.append(f"coalesce(({value})::DOUBLE, 'nan') AS {key}")
     used = sorted({column for columns, _ in wanted.values() for column in columns})
     filled = " OR ".join(
         f"c{n} IS NOT NULL" if strict else f"trim(c{n}::VARCHAR) <> ''" for n in used
     )
-    database.execute(
-        f"CREATE TABLE staged AS SELECT {name} AS id, {values} "
-        f"FROM {_source(layout, paths, types, strict=strict)} WHERE {filled} LIMIT {MAX_POINTS + 1}"
-    )
+    source = _source(layout, paths, types, strict=strict)
+    return f"{', '.join(selected)} FROM {source} WHERE {filled} LIMIT {MAX_POINTS + 1}"
 
 
 def _source(layout: Layout, paths: list[Path], types: dict[int, str], *, strict: bool) -> str:
-    """A table with the columns c0, c1, ... and filename."""
-    files = f"{_listed(paths)}, filename = 'source file', hive_partitioning = false"
+    """A table with the columns c0, c1, ... and file_index."""
+    files = f"{_listed(paths)}, hive_partitioning = false"
     if layout.separator is None:
         cells = ['"' + name.replace('"', '""') + '"' for name in layout.names or ()]
         table = f"read_parquet({files})"
@@ -120,14 +144,17 @@ def _source(layout: Layout, paths: list[Path], types: dict[int, str], *, strict:
             cells = [f"regexp_extract_all(c0, '\\S+')[{n + 1}]" for n in types]
         # DuckDB cannot pad short rows in parallel where a quoted cell may hold a line break.
         separator, quote = ("\x1f", "") if lined_up else (layout.separator, '"')
+        if "TIMESTAMP" in types.values():  # or a zone in a later row would be ignored
+            files += ", timestampformat = '%Y-%m-%d %H:%M:%S'"
         table = (
             f"read_csv({files}, auto_detect = false, header = false, columns = {columns}, "
             f"skip = {layout.skipped_lines}, delim = '{separator}', quote = '{quote}', "
             f"escape = '{quote}', strict_mode = {strict}, null_padding = {not strict}, "
-            f"parallel = {strict or not layout.quoted}, compression = '{'gzip' if is_gzipped(paths[0]) else 'none'}')"
+            f"parallel = {strict or not layout.quoted}, "
+            f"compression = '{'gzip' if is_gzipped(paths[0]) else 'none'}')"
         )
     named = ", ".join(f"{cell} AS c{n}" for n, cell in enumerate(cells))
-    return f'(SELECT {named}, "source file" AS filename FROM {table})'
+    return f"(SELECT {named}, file_index FROM {table})"
 
 
 def _listed(paths: list[Path]) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from motorcade.errors import InputError
-from motorcade_hil.traces.points import Floats, Points
+from motorcade_hil.traces.points import DAY_S, Floats, Points
 from motorcade_hil.traces.readers.degrees import steps
 from motorcade_hil.traces.settings import TraceSettings
 from motorcade_hil.traces.tables import meaning, spelling
@@ -31,13 +31,16 @@ def read_table(layout: Layout, files: dict[Path, str], settings: TraceSettings) 
     if "id" in columns and not roles.id_is_certain and _numbers_the_rows(rows):
         del columns["id"]
         rows = read_rows(layout, files, None, wanted)
-    time_s = _day_or_month_first(place, rows, readings, notes := [_described(layout, roles)])
+    notes = [_described(layout, roles)]
+    time_s = _day_or_month_first(place, rows, readings, notes)
     _check_readable(layout, rows, time_s, wanted)
 
     if not readings:
         time_s, dated = meaning.numeric_times_s(time_s, roles.units.get("time"), settings, notes)
-    elif not (dated := not re.fullmatch(spelling.CLOCK, stamps[0], re.IGNORECASE)):
-        time_s = meaning.across_midnight(time_s % 86_400)
+    elif re.fullmatch(spelling.CLOCK, stamps[0], re.IGNORECASE):
+        time_s, dated = meaning.across_midnight(time_s % DAY_S), False
+    else:
+        dated = True
     points = Points(
         rows.names,
         rows.vehicle,
@@ -65,8 +68,7 @@ def _numbers(layout: Layout, roles: Roles) -> Wanted:
     }
     if "point" in roles.columns:
         for group, key in enumerate(("first", "second"), 1):
-            sql = f"TRY_CAST(regexp_extract({{}}::VARCHAR, '{spelling.POINT}', {group}, 'i') AS DOUBLE)"
-            wanted[key] = ([roles.columns["point"]], spelling.Reading(sql))
+            wanted[key] = ([roles.columns["point"]], spelling.coordinate_of_point(group))
     return wanted
 
 
@@ -114,7 +116,8 @@ def _check_one_vehicle_a_file(layout: Layout, points: Points) -> None:
     if np.count_nonzero(at_once & apart) > 0.3 * len(sample):
         raise InputError(
             f"{layout.path}: many rows give different positions for one time, but no column seems "
-            "to name the vehicle; say which does with trace.columns.id"
+            "to name the vehicle; say which does with trace.columns.id, or give a finer time "
+            "with trace.columns.time"
         )
 
 

@@ -24,6 +24,7 @@ _DATES = (
     (r"[a-z]{3}, \d\d?( )[a-z]{3} \d{4}", ["%a, %d %b %Y"]),
     (r"(?:19|20)\d\d[01]\d[0-3]\d()(?=[T_ ]|\d{6}$)", ["%Y%m%d"]),
 )
+_ISO = "epoch(TRY_CAST({} AS TIMESTAMPTZ))"
 _CLOCKS = ("%H:%M:%S", "%H:%M:%S.%f", "%H:%M:%S,%f", "%H:%M", "%H%M%S", "%H.%M.%S")
 _CLOCKS_12 = ("%I:%M:%S %p", "%I:%M:%S.%f %p", "%I:%M %p", "%I:%M:%S%p", "%I:%M%p")
 
@@ -33,15 +34,21 @@ class Reading:
     """SQL for a cell, which stands in it as `{}`. NULL is for a cell that cannot be read."""
 
     sql: str
-    native_type: str | None = None  # one that DuckDB's CSV parser can give in its place, faster
+    native_type: str | None = None  # one that DuckDB's CSV parser can give at once, faster
+    native_sql: str = "{}"
     time_format: str | None = None
 
-    def of(self, cell: str) -> str:
-        return self.sql.replace("{}", cell, 1)
+    def of(self, cell: str, *, native: bool) -> str:
+        return (self.native_sql if native else self.sql).replace("{}", cell, 1)
 
 
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
+
+
+def _grouped(text: str) -> bool:
+    """Whether the marks in a number may be those of thousands."""
+    return bool(re.fullmatch(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*", text))
 
 
 def has_decimal_commas(layout: Layout, columns: list[int]) -> bool:
@@ -50,8 +57,7 @@ def has_decimal_commas(layout: Layout, columns: list[int]) -> bool:
     votes = Counter(
         mark[1]
         for text in cells
-        if (mark := re.search(r"([.,])\d+(?:[eE].*)?$", text))
-        and not re.fullmatch(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*", text)
+        if (mark := re.search(r"([.,])\d+(?:[eE].*)?$", text)) and not _grouped(text)
     )
     if votes:
         return votes[","] > votes["."]
@@ -66,9 +72,14 @@ def number(layout: Layout, column: int, *, decimal_comma: bool) -> Reading:
         return Reading("TRY_CAST({} AS DOUBLE)", "DOUBLE")
     # translate() drops the characters that it is given no counterpart for.
     marks = ",\u2212." if decimal_comma else ".\u2212,"
-    if decimal_comma and not any("," in text for text in values):
-        marks = ",\u2212"
+    if decimal_comma and any("." in text and not _grouped(text.split(",")[0]) for text in values):
+        marks = ",\u2212"  # this column was left with decimal points
     return Reading(f"TRY_CAST(translate({{}}, '{marks}'' \u00a0\u202f', '.-') AS DOUBLE)")
+
+
+def coordinate_of_point(which: int) -> Reading:
+    """The first or second number of `POINT(1.5 2.5)`."""
+    return Reading(f"TRY_CAST(regexp_extract({{}}::VARCHAR, '{POINT}', {which}, 'i') AS DOUBLE)")
 
 
 def times(path_and_column: str, values: list[str], time_format: str | None) -> list[Reading]:
@@ -77,11 +88,13 @@ def times(path_and_column: str, values: list[str], time_format: str | None) -> l
         return [_parsed([time_format], time_format)]
     for text in values[:20]:
         if re.fullmatch(CLOCK, text, re.IGNORECASE):
-            return [_parsed([*_CLOCKS, *_CLOCKS_12, "%H:%M:%SZ"], None, since="1900-01-01")]
+            return [_parsed([*_CLOCKS, *_CLOCKS_12, "%H:%M:%SZ"], None)]
         if re.fullmatch(r"\d{4}-\d\d-\d\d([ T][\d:.]+(Z| UTC|[-+][\d:]+)?)?", text) and not any(
             re.search(r"\d ?[AP]M|,", other, re.IGNORECASE) for other in values
         ):
-            return [Reading("epoch(TRY_CAST({} AS TIMESTAMPTZ))", "TIMESTAMPTZ")]
+            if all(re.fullmatch(r"[\d-]{10} [\d:]{8}", other) for other in values):
+                return [Reading(_ISO, "TIMESTAMP", "epoch({})")]
+            return [Reading(_ISO, "TIMESTAMPTZ", "epoch({})")]
         for shape, formats in _DATES:
             if date := re.match(shape, text, re.IGNORECASE):
                 year = "%y" if len(date.groupdict().get("year", "")) == 2 else "%Y"
@@ -103,7 +116,7 @@ def _dated(day: str, joint: str) -> Reading:
     return _parsed([*formats, day], formats[0])
 
 
-def _parsed(formats: list[str], time_format: str | None, since: str = "1970-01-01") -> Reading:
+def _parsed(formats: list[str], time_format: str | None) -> Reading:
     listed = ", ".join(map(literal, formats))
-    sql = f"epoch(try_strptime(trim({{}}::VARCHAR), [{listed}])) - epoch(DATE '{since}')"
+    sql = f"epoch(try_strptime(trim({{}}::VARCHAR), [{listed}]))"
     return Reading(sql, time_format=time_format)

@@ -1,0 +1,127 @@
+"""The kinds of file that are not tables, and other people's files of every kind."""
+
+import json
+import sys
+
+import numpy as np
+import pytest
+
+from motorcade.errors import InputError
+from motorcade.vehicle.nmea import checksum
+
+
+def fcd(*places):
+    steps = "".join(
+        f'<timestep time="{time}"><vehicle id="a" x="{x}" y="{y}" angle="90" speed="9"/>'
+        '<person id="p" x="1" y="1"/></timestep>\n'
+        for time, x, y in places
+    )
+    return f"<fcd-export>\n{steps}</fcd-export>"
+
+
+def test_fcd_in_metres_is_told_from_fcd_in_degrees(write, inspect):
+    assert "x" in inspect(write(fcd((0, 11, 44), (1, 20, 44))))["bbox"]
+    assert "lon" in inspect(write(fcd((0, 11, 44), (1, 11.0001, 44))))["bbox"]
+
+
+def test_a_vehicle_that_misses_a_timestep_is_off_the_road(write, trace_of):
+    path = write(fcd(*((f"00:00:0{time}", 9 * time, 0) for time in (0, 1, 2, 5, 6))))
+    assert trace_of(path).spans(0) == [(0, 2), (5, 6)]
+
+
+def test_broken_fcd_is_refused_by_line(write, inspect):
+    assert "line 3" in inspect(write(fcd((0, 0, 0), (1, "east", 0))))
+    assert "cut off" in inspect(write(fcd((0, 0, 0))[:-20]))
+
+
+def test_an_ns2_node_waits_where_it_arrives_and_obeys_a_new_order_at_once(write, trace_of):
+    trace = trace_of(
+        write("""$node_(0) set X_ 10.0
+            $node_(0) set Y_ 0.0
+            $ns_ at 100.0 "$node_(0) setdest 110.0 0.0 10.0"
+            $ns_ at 200.0 "$node_(0) setdest 110.0 900.0 10.0"
+            $ns_ at 205.0 "$node_(0) setdest 10.0 50.0 20.0"
+        """)
+    )
+    poses = [trace.poses(time_s) for time_s in (50, 105, 150, 205, 210)]
+    assert [(*p.x_m, *p.y_m, *p.speed_mps) for p in poses] == [
+        (10, 0, 0), (60, 0, 10), (110, 0, 0), (110, 50, 20), (10, 50, 20),
+    ]  # fmt: skip
+
+
+@pytest.mark.parametrize(("second_start", "names"), [(20, ["car"]), (5, ["car-1", "car-2"])])
+def test_gpx_tracks_are_one_vehicle_unless_they_overlap(second_start, names, write, trace_of):
+    point = '<trkpt lat="45" lon="13"><time>2020-12-18T06:15:{:02}Z</time></trkpt>'
+    tracks = "".join(
+        f"<trk><trkseg>{point.format(start)}{point.format(start + 10)}</trkseg></trk>"
+        for start in (0, second_start)
+    )
+    assert trace_of(write(f'<gpx version="1.1">{tracks}</gpx>', "car.gpx")).names == names
+
+
+def test_nmea_without_dates_runs_on_past_midnight(write, trace_of):
+    bodies = [
+        f"GPGGA,{clock},4807.{n}00,N,01131.000,E,1,08,0.9,545.4,M,46.9,M,,".encode()
+        for n, clock in enumerate(("235950", "000000", "000010"))
+    ]
+    trace = trace_of(write(b"".join(b"$%s*%02X\r\n" % (body, checksum(body)) for body in bodies)))
+    assert trace.spans(0) == [(0, 20)]
+    assert trace.poses(5).speed_mps == pytest.approx([18.53], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "trajectories/acosta_fcd_xy.xml.gz",
+        "trajectories/acosta_fcd_geo.xml.gz",
+        "trajectories/liverpool_bus.csv",
+        "trajectories/around-visnjan-with-car.gpx",
+        "can/rav4_highway_gps.csv",
+    ],
+)
+def test_real_files_match_their_expected_values(name, shared, inspect):
+    expected = json.loads((shared / "data/expected.json").read_text())[name]["expected"]
+    facts = inspect(shared / "data" / name)
+    for key in expected.keys() & {"vehicles", "points", "span_s"}:
+        assert facts[key] == expected[key]
+    for axis, bounds in expected["bbox"].items():
+        assert facts["bbox"][axis] == pytest.approx(bounds, abs=1e-7)
+    assert not any(facts["dropped"].values())
+
+
+def test_every_public_layout_gives_the_same_three_vehicles(shared, trace_of):
+    layouts = list((shared / "data/trajectories/layouts").iterdir())
+    assert layouts
+    for path in layouts:
+        trace = trace_of(path)
+        assert (len(trace.names), trace.duration_s) == (3, 30), path
+        poses = trace.poses(15)
+        assert poses.speed_mps == pytest.approx([10.2] * 3, abs=0.1), path
+        assert poses.heading_deg == pytest.approx([77.5] * 3, abs=0.3), path
+
+
+def test_a_real_nmea_drive_crosses_midnight(shared, trace_of):
+    assert trace_of(shared / "data/gnss/drive_midnight.nmea").spans(0) == [(0, 478)]
+
+
+def test_sumo_runs_only_the_window_and_writes_nothing_beside_its_files(shared, trace_of, tmp_path):
+    pytest.importorskip("sumo")
+    for file in (shared / "data/trajectories/sumo_acosta").iterdir():
+        (tmp_path / file.name).write_bytes(file.read_bytes())
+    before = set(tmp_path.iterdir())
+    trace = trace_of(tmp_path / "run.sumocfg", 5, start=20)
+    assert trace.duration_s == 35
+    assert np.count_nonzero(trace.poses(0).speed_mps) > 20
+    assert set(tmp_path.iterdir()) == before
+
+
+def test_a_sumo_failure_is_passed_on(write, inspect):
+    pytest.importorskip("sumo")
+    config = write('<configuration><net-file value="gone.xml"/></configuration>', "a.sumocfg")
+    assert "gone.xml" in inspect(config)
+
+
+def test_without_sumo_the_extra_is_named(write, trace_of, monkeypatch):
+    monkeypatch.setitem(sys.modules, "sumo", None)
+    with pytest.raises(InputError, match=r"\[sumo\] extra"):
+        trace_of(write("<configuration/>", "a.sumocfg"))
