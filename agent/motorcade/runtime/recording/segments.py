@@ -83,5 +83,5 @@ class Segments:
 
     def _sync(self) -> None:
         if self._file is not None:
-            self._file.flush()
+            self._writer.flush()
             os.fsync(self._file.fileno())

@@ -1,0 +1,92 @@
+import signal
+import subprocess
+
+import psutil
+import pytest
+
+from tests.support.processes import BIN, command, free_port, wait_for
+from tests.support.scenarios import fleet_of, read_run, write_scenario
+
+
+def alive(processes):
+    def lives(process):
+        try:
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return [process for process in processes if lives(process)]
+
+
+@pytest.mark.parametrize(
+    ("number", "broker"),
+    [(signal.SIGINT, "embedded"), (signal.SIGKILL, "embedded"), (signal.SIGKILL, "mosquitto")],
+)
+def test_no_process_outlives_the_harness(tmp_path, number, broker, request):
+    if broker == "mosquitto":
+        request.getfixturevalue("mosquitto")
+    path = write_scenario(tmp_path, runtime="process", tasks_per_s=1, fleet={"broker": broker})
+    with subprocess.Popen(
+        [BIN / "motorcade-hil", "run", path, "--out", tmp_path / "run"],
+        stderr=subprocess.PIPE,
+        text=True,
+        env={"TMPDIR": str(tmp_path.parent), "PATH": "/usr/bin:/usr/sbin"},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
+    ) as harness:
+        assert any("tasks done" in line for line in harness.stderr)
+        family = psutil.Process(harness.pid).children(recursive=True)
+        assert len(family) >= 7  # a broker, three agents and their workers
+        harness.send_signal(number)
+        assert "Traceback" not in harness.stderr.read()
+    wait_for(lambda: not alive(family))
+
+
+def test_killing_a_server_and_the_broker_from_outside_fails_no_task(tmp_path):
+    with fleet_of(tmp_path, runtime="process", duration_s=90, tasks_per_s=0.5) as fleet:
+
+        def server():
+            return fleet.submit("client", "echo", bytes(20_000)).result().server
+
+        fleet.wait_until(lambda: server() != "client")
+        psutil.Process(fleet.status("near").shell["process"]["pid"]).kill()
+        fleet.wait_until(lambda: server() == "far")
+        (broker,) = [
+            child
+            for child in psutil.Process().children()
+            if child.status() != psutil.STATUS_ZOMBIE and "broker" in child.cmdline()
+        ]
+        broker.kill()
+        fleet.wait_until(lambda: fleet.stage.notes and server() == "far", 30)
+        results = fleet.finish()
+    assert results.summary["tasks"]["failed"] == 0
+    (failure,) = results.failures
+    assert "the agent of near ended unplanned" in failure
+
+
+def test_the_demo_offloads_and_checks_its_tasks(tmp_path):
+    done = command("motorcade-hil", "demo", "--set", "duration_s=4", cwd=tmp_path)
+    assert done.returncode == 0, done.stdout + done.stderr
+    summary, rows = read_run(tmp_path / "runs/demo")
+    assert summary["runtime"] == "process"
+    assert summary["tasks"]["submitted"] == len(rows) > 0
+    assert summary["tasks"]["wrong"] == 0
+    assert summary["lag"]["max_s"] > 0
+    logs = [log.read_text() for log in (tmp_path / "runs/demo/logs").glob("*.log")]
+    assert len(logs) == 9
+    assert not any("Traceback" in log for log in logs)
+
+
+@pytest.mark.parametrize(
+    ("fleet", "words"),
+    [
+        ({"broker": "mqtt://127.0.0.1:PORT"}, "connection refused"),
+        ({"group": [{"services": ["missing.py"]}]}, "missing.py"),
+    ],
+)
+def test_a_fleet_that_cannot_start_gets_one_message(tmp_path, fleet, words):
+    path = write_scenario(tmp_path, runtime="process", fleet=fleet)
+    path.write_text(path.read_text().replace("PORT", str(free_port())))
+    done = command("motorcade-hil", "run", path, "--out", tmp_path / "run")
+    assert done.returncode == 2
+    assert words in done.stderr.splitlines()[-1]
+    assert "Traceback" not in done.stderr
