@@ -24,8 +24,8 @@ class ControlChannel(Channel[_Beacon]):
         view = layout.view(sender)
         if tally.counting:
             tally.sent += 1
-            if view.bins is not None:
-                tally.expected_bins.add(view.bins)
+            if view.expected is not None:
+                tally.expected_bins.add(view.expected)
         self._queue(sender, (view, layout.on_air, size_bytes, frame), counted=tally.counting)
 
     def _prepare(self, station: int, frame: _Beacon, failures: int) -> tuple[View, float, Floats]:
@@ -57,6 +57,6 @@ class ControlChannel(Channel[_Beacon]):
             return
         if counted:
             self._tally.received += len(receivers)
-            if view.bins is not None:
+            if view.expected is not None:
                 self._tally.received_bins.add(view.bins[decoders])
         self._deliver(station, receivers, payload)

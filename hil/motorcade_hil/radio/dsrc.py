@@ -39,10 +39,7 @@ class DsrcRadio:
         loss, chance = PathLoss(settings, MAX_SNR), Chance(settings, stations, seed)
         weakest = loss.over_noise(min(settings.sensitivity_dbm, settings.carrier_sense_dbm))
         faintest = min(ratio(_NEGLIGIBLE_DB), weakest / float(np.quantile(chance.fades, 0.999)))
-        horizon_m = loss.distance_m(faintest)
-        self._layout = Layout(
-            stations, horizon_m, lambda apart_m: loss.snrs(apart_m) * (apart_m <= horizon_m), tally
-        )
+        self._layout = Layout(stations, loss.distance_m(faintest), loss.snrs, tally)
         world = World(settings, stations, timers, self._layout, loss, chance, tally, deliver)
         self._control, self._service = ControlChannel(world), ServiceChannel(world, roadside)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,23 +16,29 @@ Distances = NDArray[np.float32]
 
 # Larger groups spread numpy's overhead more thinly; smaller ones have fewer stations around them.
 _GROUP_STATIONS = 60
-# A slice over this many stations for each one near still beats picking those out by index.
-_SLICE_WORTH = 2
+# Working on every station beats picking the near ones out by index, up to this many stations for
+# each that is near, and this many besides.
+_SLICE_WORTH, _SLICE_FREE = 2, 100
 
 
 @dataclass(slots=True)
 class View:
     """One station's view of the others, which stays usable after they have moved."""
 
-    #: The stations on air within the horizon, and some others, and its own place among them.
+    #: The stations on air within the horizon, or else all stations; and its own place among them.
     near: Indices
     own: int
     #: Selects `near` from an array of all stations, as cheaply as can be.
     span: Indices | slice
-    #: Its mean signal at each of `near`; 0 at itself and at any that is off air.
+    #: Its mean signal at each of `near`; 0 at itself and at any beyond the horizon or off air.
     signal: Floats
-    #: The distance bin of each of `near`, then of farther stations; None if it is not measured.
-    bins: Bins | None
+    #: The distance bin of each of `near`.
+    bins: Bins
+    #: The distance bins of all the stations that the tally counts; None if it is not measured.
+    expected: Bins | None
+
+
+_Row = tuple[Indices, int, Indices | slice, Floats, Bins]
 
 
 class Layout:
@@ -88,23 +95,49 @@ class Layout:
     def _survey(self, station: int) -> None:
         if self._groups is None:
             self._groups = _Groups(self._x_m, self._y_m, np.flatnonzero(self._on_air))
-        members, near, far = self._groups.around(station, self._horizon_m)
-        span: Indices | slice = near
+        members, around = self._groups.around(station, max(self._horizon_m, MAX_DISTANCE_M))
+        distance_m = self._distances_m(members, around)
         owns = np.arange(len(members))
-        if len(self._everyone) <= _SLICE_WORTH * len(near):
-            near, far, span, owns = self._everyone, far[:0], slice(None), members
-        distance_m = self._distances_m(members, np.concatenate((near, far)))
-        distance_m[np.arange(len(members)), owns] = math.inf
-        signals = self._signal(distance_m[:, : len(near)]).astype(np.float64)
-        for member, own, signal, bins, measured in zip(
-            members.tolist(),
-            owns.tolist(),
-            signals,
-            distance_bins(distance_m),
-            self._is_measured[members].tolist(),
-            strict=True,
+        within = distance_m <= self._horizon_m
+        distance_m[owns, owns] = math.inf
+        bins = distance_bins(distance_m)
+        stations = len(self._everyone)
+        whole = stations <= _SLICE_WORTH * np.count_nonzero(within) / len(members) + _SLICE_FREE
+        if whole:
+            rows = self._whole_rows(members, around, distance_m, within)
+        else:
+            rows = self._packed_rows(around, distance_m, within)
+        for member, measured, expected, row in zip(
+            members.tolist(), self._is_measured[members].tolist(), bins, rows, strict=True
         ):
-            self._views[member] = View(near, own, span, signal, bins if measured else None)
+            self._views[member] = View(*row, expected if measured else None)
+
+    def _whole_rows(
+        self, members: Indices, around: Indices, distance_m: Distances, within: NDArray[np.bool_]
+    ) -> Iterator[_Row]:
+        """Rows with a place for every station."""
+        apart_m = np.full((len(members), len(self._everyone)), math.inf, np.float32)
+        apart_m[:, around] = np.where(within, distance_m, math.inf)
+        signals, bins = self._signal(apart_m).astype(np.float64), distance_bins(apart_m)
+        for row, member in enumerate(members.tolist()):
+            yield self._everyone, member, slice(None), signals[row], bins[row]
+
+    def _packed_rows(
+        self, around: Indices, distance_m: Distances, within: NDArray[np.bool_]
+    ) -> Iterator[_Row]:
+        """Rows of just the stations within the horizon, cut from arrays for the whole group."""
+        rows, width = within.shape
+        kept = within.ravel().nonzero()[0]
+        starts = np.arange(rows + 1) * width
+        cuts = kept.searchsorted(starts)
+        # Members come first among the columns, so each meets itself on the diagonal.
+        owns = kept.searchsorted(starts[:-1] + np.arange(rows)) - cuts[:-1]
+        stations = around[kept - starts[:-1].repeat(np.diff(cuts))]
+        apart_m = distance_m.ravel()[kept]
+        signals, bins = self._signal(apart_m).astype(np.float64), distance_bins(apart_m)
+        for own, (start, stop) in zip(owns.tolist(), pairwise(cuts.tolist()), strict=True):
+            near = stations[start:stop]
+            yield near, own, near, signals[start:stop], bins[start:stop]
 
     def _distances_m(self, rows: Indices, columns: Indices) -> Distances:
         # Measured from one of the group, single precision is enough even for map coordinates.
@@ -140,19 +173,15 @@ class _Groups:
         yield from self._split(ranks[: len(ranks) // 2])
         yield from self._split(ranks[len(ranks) // 2 :])
 
-    def around(self, station: int, horizon_m: float) -> tuple[Indices, Indices, Indices]:
-        """A station's group; the group and all within its horizon; others that the tally counts."""
+    def around(self, station: int, reach_m: float) -> tuple[Indices, Indices]:
+        """A station's group; and the group followed by the others within reach of its bounds."""
         ranks = self._leaves[self._leaf_of[station]]
         x_m, y_m = self._x_m[ranks].tolist(), self._y_m[ranks].tolist()
         west_m, east_m, south_m, north_m = min(x_m), max(x_m), min(y_m), max(y_m)
-        reach_m = max(horizon_m, MAX_DISTANCE_M)
         low, high = self._x_m.searchsorted((west_m - reach_m - 1, east_m + reach_m + 1)).tolist()
-        strip, x, y = self._stations[low:high], self._x_m[low:high], self._y_m[low:high]
-        x = x - np.minimum(np.maximum(x, west_m), east_m)
-        y = y - np.minimum(np.maximum(y, south_m), north_m)
-        outside_m2 = x * x + y * y
-        outside_m2[ranks - low] = math.inf
-        within = outside_m2 <= horizon_m**2
+        x, y = self._x_m[low:high], self._y_m[low:high]
+        x, y = x - x.clip(west_m, east_m), y - y.clip(south_m, north_m)
+        others = x * x + y * y <= reach_m**2
+        others[ranks - low] = False
         members = self._stations[ranks]
-        near = np.concatenate((members, strip[within]))
-        return members, near, strip[~within & (outside_m2 <= reach_m**2)]
+        return members, np.concatenate((members, self._stations[low:high][others]))

@@ -72,12 +72,12 @@ class ShannonRadio:
         if not self._layout.on_air[sender]:
             return
         view = self._layout.view(sender)
-        heard, bins = view.signal.nonzero()[0], view.bins
+        heard = view.signal.nonzero()[0]
         if counted:
             self._tally.received += len(heard)
-            if bins is not None:
-                self._tally.expected_bins.add(bins)
-                self._tally.received_bins.add(bins[heard])
+            if view.expected is not None:
+                self._tally.expected_bins.add(view.expected)
+                self._tally.received_bins.add(view.bins[heard])
         if len(heard):
             self._deliver(sender, view.near[heard].tolist(), frame)
 

@@ -35,7 +35,11 @@ class Histogram:
 
     def counts(self) -> NDArray[np.int64]:
         if self._pending:
-            self._counts += np.bincount(np.concatenate(self._pending), minlength=BINS)[:BINS]
+            bins = np.concatenate([*self._pending, np.array([BINS], np.uint8)])
+            # Counting two bins at a time halves the work.
+            pairs = bins[: len(bins) // 2 * 2].view(np.uint16)
+            counts = np.bincount(pairs, minlength=256 * (BINS + 1)).reshape(-1, 256)
+            self._counts += counts.sum(0)[:BINS] + counts.sum(1)[:BINS]
             self._pending.clear()
         return self._counts
 
