@@ -21,6 +21,14 @@ class ComputeSettings(Settings, frozen=True):
     capacity_ghz: Annotated[float, Meta(ge=0.001, le=10_000)] = 1.5  # of one worker, as advertised
     timeout_s: Duration = 60.0  # for one run of a service
     memory_mb: Annotated[int, Meta(ge=16)] = 1024  # resident, of one worker
+    adapt: bool = True  # advertise less when hot, throttled or loaded
+    thermal_zone: str | None = None  # a zone's `type` in sysfs; by default the hottest
+    warm_c: float = 75.0  # the advertised speed falls from here
+    hot_c: float = 85.0  # to a quarter here
+
+    def __post_init__(self) -> None:
+        if self.warm_c >= self.hot_c:
+            raise ValueError(f"warm_c ({self.warm_c:g}) must be below hot_c ({self.hot_c:g})")
 
 
 class Executor(Protocol):
