@@ -3,6 +3,8 @@ VENV ?= .venv
 EXTRAS ?= --extra hil
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+SYNC := UV_PROJECT_ENVIRONMENT=$(VENV) $(BIN)/uv sync --quiet --locked --inexact --compile-bytecode \
+	--python $(BIN)/python $(EXTRAS)
 
 .PHONY: setup demo test test-system check format bench
 
@@ -10,7 +12,7 @@ setup: $(READY)
 
 $(READY): pyproject.toml uv.lock
 	test -x $(BIN)/uv || { $(PYTHON) -m venv $(VENV) && $(BIN)/pip install --quiet uv; }
-	UV_PROJECT_ENVIRONMENT=$(VENV) $(BIN)/uv sync --quiet --locked --inexact --compile-bytecode --python $(BIN)/python $(EXTRAS)
+	$(SYNC)
 	touch $@
 
 demo: $(READY)
@@ -20,6 +22,7 @@ test: $(READY)
 	$(BIN)/pytest -n 2 --dist worksteal -m "not system"
 
 test-system: $(READY)
+	$(SYNC) --group examples
 	$(BIN)/pytest -m system
 
 check: $(READY)

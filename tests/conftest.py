@@ -10,6 +10,8 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # tests reach nothing beyond this machine
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 

@@ -4,7 +4,8 @@ import asyncio
 import itertools
 import os
 import threading
-from collections.abc import Coroutine
+from collections.abc import AsyncGenerator, AsyncIterable, Coroutine, Generator, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +15,10 @@ from motorcade import errors, local_api, values
 from motorcade.jobs import Outcome, Submission
 from motorcade.runtime.stream import Stream
 from motorcade.status import Status
+from motorcade.streaming import newest_results
 from motorcade.wire.tasks import MAX_TASK_BYTES
+
+MAX_LANES = 32
 
 T = TypeVar("T")
 
@@ -45,6 +49,12 @@ def result_of(outcome: Outcome) -> Result:
     return Result(
         value, outcome.server or "", outcome.offloaded, outcome.delay_s, outcome.late, outcome.cost
     )
+
+
+def _checked(in_flight: int) -> int:
+    if in_flight < 1:
+        raise errors.InputError(f"in_flight must be at least 1, not {in_flight}")
+    return in_flight
 
 
 class Client:
@@ -81,6 +91,53 @@ class Client:
         submission = Submission(service, values.encode(value), deadline_s, give_up_s, budget=budget)
         return result_of(await self.submit(submission))
 
+    async def map(
+        self,
+        service: str,
+        inputs: Iterable[object],
+        *,
+        in_flight: int | None = None,
+        **limits: float | None,
+    ) -> list[Result | errors.TaskError]:
+        """Run a batch in parallel. Each input gets its result, or its error, in order.
+
+        By default as many are in flight as there are workers in reach that have the service.
+        """
+        pending = enumerate(inputs)
+        results: dict[int, Result | errors.TaskError] = {}
+
+        async def work() -> None:
+            for index, value in pending:
+                try:
+                    results[index] = await self.run(service, value, **limits)
+                except errors.TaskError as error:
+                    results[index] = error
+
+        lanes = [
+            asyncio.ensure_future(work()) for _ in range(await self._lanes(service, in_flight))
+        ]
+        try:
+            await asyncio.gather(*lanes)
+        finally:
+            for lane in lanes:
+                lane.cancel()
+        return [results[index] for index in range(len(results))]
+
+    def stream(
+        self,
+        service: str,
+        frames: AsyncIterable[T] | Iterable[T],
+        *,
+        in_flight: int = 2,
+        **limits: float | None,
+    ) -> AsyncGenerator[tuple[T, Result], None]:
+        """Run a service on a camera's frames, and give each frame that was run with its result.
+
+        A frame is dropped when a newer one comes before there is room for it, when a newer one's
+        result comes first, or when it is given up.
+        """
+        return newest_results(partial(self.run, service, **limits), frames, _checked(in_flight))
+
     async def submit(self, submission: Submission) -> Outcome:
         """`run`, on encoded bytes and without raising for a failed task."""
         if len(submission.payload) > MAX_TASK_BYTES:
@@ -95,6 +152,19 @@ class Client:
         if self._stream is not None:
             self._stream.abort()
             await asyncio.sleep(0)
+
+    async def _lanes(self, service: str, asked: int | None) -> int:
+        if asked is not None:
+            return _checked(asked)
+        from motorcade.offload.candidates import offered
+
+        status = await self.status()
+        workers = status.capacity.workers + sum(
+            near.workers
+            for near in status.neighbours
+            if near.objection is None and offered(service, near.services)
+        )
+        return min(workers + 1, MAX_LANES)  # one more, so that no worker waits for the link
 
     async def _connect(self) -> Stream:
         async with self._connecting:
@@ -139,6 +209,10 @@ class Client:
                 waiter.set_exception(errors.AgentUnavailableError(message))
 
 
+async def _closed(results: AsyncGenerator[Any, None]) -> None:
+    await results.aclose()
+
+
 class BlockingClient:
     """`Client` for a program without an event loop. Threads may share one."""
 
@@ -157,11 +231,37 @@ class BlockingClient:
     def run(self, service: str, value: object, **limits: float | None) -> Result:
         return self._wait(self._client.run(service, value, **limits))
 
+    def map(
+        self,
+        service: str,
+        inputs: Iterable[object],
+        **options: Any,  # noqa: ANN401
+    ) -> list[Result | errors.TaskError]:
+        return self._wait(self._client.map(service, inputs, **options))
+
+    def stream(
+        self,
+        service: str,
+        frames: Iterable[T],
+        **options: Any,  # noqa: ANN401
+    ) -> Generator[tuple[T, Result], None, None]:
+        results = self._client.stream(service, frames, **options)
+
+        async def following() -> tuple[T, Result] | None:
+            return await anext(results, None)
+
+        try:
+            yield from iter(lambda: self._wait(following()), None)
+        finally:
+            if not self._loop.is_closed() and not results.ag_running:
+                self._wait(_closed(results))
+
     def status(self) -> Status:
         return self._wait(self._client.status())
 
     def close(self) -> None:
         if not self._loop.is_closed():
+            self._wait(self._loop.shutdown_asyncgens())
             self._wait(self._client.close())
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()

@@ -165,6 +165,7 @@ class Node:
             role=wire.ROLES[beacon.role] if 0 <= beacon.role < len(wire.ROLES) else "unknown",
             services=beacon.services,
             capacity_hz=beacon.capacity_mhz * 1e6,
+            workers=beacon.workers,
             load=beacon.load_percent / 100,
             queue=beacon.queue,
             distance_m=None if offset is None else math.hypot(*offset),

@@ -15,6 +15,7 @@ class Neighbour(Struct, frozen=True):
     role: str
     services: tuple[str, ...]
     capacity_hz: float
+    workers: int
     load: float
     queue: int
     distance_m: float | None

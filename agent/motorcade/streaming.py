@@ -1,0 +1,69 @@
+"""Keeps a slow service on the newest frames of a fast camera."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Iterable
+from typing import Any, Generic, TypeVar
+
+from motorcade.errors import GaveUpError
+
+F = TypeVar("F")
+R = TypeVar("R")
+
+_END: Any = object()
+
+
+class _Camera(Generic[F]):
+    """Reads frames as fast as they come, and holds only the newest."""
+
+    def __init__(self, frames: AsyncIterable[F] | Iterable[F], changed: asyncio.Event) -> None:
+        self.newest: list[F] = []
+        self._changed = changed
+        self.reading = asyncio.ensure_future(self._read(frames))
+        self.reading.add_done_callback(lambda _: changed.set())
+
+    async def _read(self, frames: AsyncIterable[F] | Iterable[F]) -> None:
+        if isinstance(frames, AsyncIterable):
+            async for frame in frames:
+                self._hold(frame)
+        else:
+            source = iter(frames)  # reading a camera blocks, so a thread does it
+            while (taken := await asyncio.to_thread(next, source, _END)) is not _END:
+                self._hold(taken)
+
+    def _hold(self, frame: F) -> None:
+        self.newest[:] = [frame]
+        self._changed.set()
+
+
+async def newest_results(
+    run: Callable[[F], Awaitable[R]], frames: AsyncIterable[F] | Iterable[F], in_flight: int
+) -> AsyncGenerator[tuple[F, R], None]:
+    """Results come in the frames' order, and the camera's last frame is always run."""
+    changed = asyncio.Event()
+    camera = _Camera(frames, changed)
+    running: list[tuple[F, asyncio.Future[R]]] = []
+    try:
+        while running or camera.newest or not camera.reading.done():
+            changed.clear()
+            if camera.newest and len(running) < in_flight:
+                frame = camera.newest.pop()
+                running.append((frame, asyncio.ensure_future(run(frame))))
+                running[-1][1].add_done_callback(lambda _: changed.set())
+            done = next((entry for entry in running if entry[1].done()), None)
+            if done is None:
+                await changed.wait()
+                continue
+            place = next(index for index, entry in enumerate(running) if entry is done)
+            del running[place]
+            if isinstance(done[1].exception(), GaveUpError):
+                continue
+            for _, overtaken in running[:place]:
+                overtaken.cancel()
+            del running[:place]
+            yield done[0], done[1].result()
+        camera.reading.result()
+    finally:
+        left: list[asyncio.Future[Any]] = [camera.reading, *(task for _, task in running)]
+        for task in left:
+            task.cancel()
+        await asyncio.gather(*left, return_exceptions=True)
