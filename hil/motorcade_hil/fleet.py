@@ -68,6 +68,7 @@ class Fleet:
         self.stage = Stage(scenario, planned, self._timers, air, logs)
         self.vehicles = [station.name for station in planned]
         self._numbers = {name: number for number, name in enumerate(self.vehicles)}
+        self._recorded = workload.read_recorded(scenario.tasks.recorded)
         self._records: list[TaskRecord] = []
         self._results: Results | None = None
         self._ended = False
@@ -87,10 +88,13 @@ class Fleet:
             self._began_s = time.monotonic()
             self._timers.at(self.scenario.warmup_s, self._count, True)
             self._timers.at(self.duration_s, self._count, False)
+            end_s = self.duration_s
             for station in self.stage.stations:
+                recorded = self._recorded.get(station.name, ())
+                self._await_arrival(station.number, (a for a in recorded if a.at_s < end_s))
                 if station.group.tasks_per_s:
                     spans = self._trace.spans(station.number)
-                    coming = workload.arrivals(self.scenario, station, spans, self.duration_s)
+                    coming = workload.arrivals(self.scenario, station, spans, end_s)
                     self._await_arrival(station.number, coming)
             self.runtime.run_until(0.0)
             self._undo = undo.pop_all()
@@ -187,7 +191,7 @@ class Fleet:
         if self._ended:
             return
         if self._road.up[station]:  # a vehicle without power has no application to submit it
-            submission = arrival.submission(self.scenario.tasks.give_up_s)
+            submission = arrival.submission()
             self._submit(station, submission, synthetic=True)
         self._await_arrival(station, coming)
 

@@ -42,7 +42,8 @@ class Unit(_Drawn, frozen=True, kw_only=True):
     cpu_ghz: Ghz | Annotated[tuple[Ghz, ...], PAIR] = 2.0
     own_load: Load | Annotated[tuple[Load, ...], PAIR] = 0.0
     price_per_mb: Price | Annotated[tuple[Price, ...], PAIR] = 0.0
-    services: tuple[Reference, ...] = ()  # besides the built-in ones
+    services: tuple[Reference, ...] = ()
+    built_in_services: bool = True
     service_s: dict[str, Positive] = {}  # noqa: RUF012  (seconds for one run, by service)
 
 
@@ -108,6 +109,7 @@ class TaskSettings(_Drawn, frozen=True, kw_only=True):
     cycles_error: Annotated[float, Meta(ge=0, lt=1)] = 0.0
     deadline_s: Duration | Annotated[tuple[Duration, ...], PAIR] = (0.5, 1.5)
     give_up_s: Duration = 5.0
+    recorded: Path | None = None  # tasks from the field, as `import` writes them
 
 
 class Scenario(NodeSettings, frozen=True, kw_only=True):

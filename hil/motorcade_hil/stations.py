@@ -89,7 +89,8 @@ def plan(scenario: Scenario, vehicles: Sequence[str], fragment_bytes: int | None
             price_per_mb=draw(rng, member.price_per_mb) or scenario.offload.price_per_mb,
         )
         settings = NodeSettings(beacon=scenario.beacon, link=link, offload=offload)
-        compute = ComputeSettings(services=(*ComputeSettings().services, *member.services))
+        built_in = ComputeSettings().services if member.built_in_services else ()
+        compute = ComputeSettings(services=(*built_in, *member.services))
         stations.append(Station(number, name, group, settings, compute, board))
     return stations
 

@@ -1,38 +1,68 @@
-"""The synthetic tasks: the same for every runtime and policy, and each with a known answer."""
+"""A run's own tasks: the same for every runtime and policy, and each with a known answer."""
 
 import random
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
-from msgspec import Struct
+import msgspec
 
 from motorcade import values
-from motorcade.jobs import Submission
+from motorcade.errors import InputError
+from motorcade.jobs import Duration, Submission
 from motorcade.services.basic import fingerprint
 from motorcade_hil.board import WORK, WORK_MARK
 from motorcade_hil.scenario import Scenario
+from motorcade_hil.stand_in import stand_in
 from motorcade_hil.stations import Station, draw, stream
 
-SERVICE = "fingerprint"
+FORMAT = 1
 
 
-class Arrival(Struct, frozen=True):
+class Arrival(msgspec.Struct, frozen=True):
     """One task, before its bytes are made."""
 
     at_s: float
     size_bytes: int
-    cycles: float  # as the client believes
+    cycles: float | None  # as the client believes
     true_cycles: float
-    deadline_s: float
+    deadline_s: Duration
+    give_up_s: Duration
     seed: int
+    service: str = "fingerprint"
+    output_bytes: int | None = None  # only for the stand-in of a recorded service
+    budget: float | None = None
 
-    def submission(self, give_up_s: float) -> Submission:
+    def submission(self) -> Submission:
         head = WORK_MARK + WORK.pack(self.true_cycles)
-        data = head + random.Random(self.seed).randbytes(self.size_bytes - len(head))
-        return Submission(SERVICE, values.encode(data), self.deadline_s, give_up_s, self.cycles)
+        data = head + random.Random(self.seed).randbytes(max(self.size_bytes - len(head), 0))
+        payload = values.encode(data if self.output_bytes is None else (data, self.output_bytes))
+        return Submission(
+            self.service, payload, self.deadline_s, self.give_up_s, self.cycles, self.budget
+        )
+
+
+class Recorded(msgspec.Struct):
+    """The file that `import` writes, and `tasks.recorded` names."""
+
+    format: int
+    tasks: dict[str, list[Arrival]]  # by vehicle
+
+
+def read_recorded(path: Path | None) -> dict[str, list[Arrival]]:
+    if path is None:
+        return {}
+    try:
+        recorded = msgspec.json.decode(path.read_bytes(), type=Recorded)
+    except (OSError, msgspec.DecodeError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', error)}") from None
+    if recorded.format != FORMAT:
+        raise InputError(f"{path}: format {recorded.format} is from a later Motorcade")
+    return recorded.tasks
 
 
 def right_output(submission: Submission) -> bytes:
-    return values.encode(fingerprint(values.decode(submission.payload)))
+    value = values.decode(submission.payload)
+    return values.encode(stand_in(tuple(value)) if isinstance(value, list) else fingerprint(value))
 
 
 def arrivals(
@@ -46,5 +76,5 @@ def arrivals(
             size_bytes = round(draw(rng, tasks.size_mbit) * 1e6 / 8)
             cycles = 8 * size_bytes * tasks.cycles_per_bit
             true_cycles = cycles * (1 + rng.uniform(-1, 1) * tasks.cycles_error)
-            deadline_s = draw(rng, tasks.deadline_s)
-            yield Arrival(at_s, size_bytes, cycles, true_cycles, deadline_s, rng.getrandbits(60))
+            limits_s = draw(rng, tasks.deadline_s), tasks.give_up_s
+            yield Arrival(at_s, size_bytes, cycles, true_cycles, *limits_s, rng.getrandbits(60))

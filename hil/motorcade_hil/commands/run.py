@@ -30,7 +30,7 @@ def options(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from motorcade_hil.fleet import Fleet
     from motorcade_hil.results import directory
-    from motorcade_hil.results.headline import headline
+    from motorcade_hil.results.headline import as_text
     from motorcade_hil.scenario import load_scenario
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -41,8 +41,7 @@ def run(args: argparse.Namespace) -> int:
     with fleet:
         results = fleet.run(_Progress())
     directory.write(out, results)
-    for name, text in [*headline(results.summary), ("written to", str(out))]:
-        print(f"{name:<11}{text}")
+    print(as_text(results.summary, ("written to", str(out))))
     return 1 if results.failures else 0
 
 

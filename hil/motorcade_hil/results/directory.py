@@ -25,12 +25,12 @@ TASK_COLUMNS = (
 DELIVERY_COLUMNS = ("bin_lo_m", "bin_hi_m", "expected", "received")
 
 
-def prepare(directory: Path) -> Path:
+def prepare(directory: Path, also: Iterable[str] = ()) -> Path:
     """Make the directory, and give the place for logs. Only an earlier run is written over."""
     logs = directory / LOGS
     mark = logs / ".motorcade"
     if not mark.exists():
-        for name in (*FILES, LOGS):
+        for name in (*FILES, LOGS, *also):
             if (directory / name).exists():
                 raise InputError(f"{directory / name} is not from a run; choose another --out")
     logs.mkdir(parents=True, exist_ok=True)

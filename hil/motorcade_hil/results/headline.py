@@ -38,3 +38,7 @@ def headline(summary: dict[str, Any]) -> list[tuple[str, str]]:
         )
     rows += [("note", note) for note in summary["notes"]]
     return rows + [("FAILED", failure) for failure in summary["failures"]]
+
+
+def as_text(summary: dict[str, Any], *more: tuple[str, str]) -> str:
+    return "\n".join(f"{name:<11}{text}" for name, text in [*headline(summary), *more])

@@ -67,19 +67,12 @@ def summarise(
     stage: Stage, records: list[TaskRecord], facts: dict[str, Any], sim_s: float, wall_s: float
 ) -> Results:
     scenario, tally = stage.scenario, stage.air.tally
-    tasks = task_figures(records)
-    summary = {
-        "format": FORMAT,
-        "version": version("motorcade"),
+    run = {
         "runtime": scenario.fleet.runtime,
-        "seed": scenario.seed,
-        "policy": scenario.offload.policy,
         "vehicles": len(stage.stations) - len(scenario.roadside),
-        "roadside": len(scenario.roadside),
         "sim_s": round(sim_s, 3),
         "wall_s": round(wall_s, 3),
         "beacons": {"sent": tally.sent, "received": tally.received},
-        "tasks": tasks,
         "radio": {
             "model": scenario.radio.model,
             "busy_ratio": tally.busy_ratios(),
@@ -87,16 +80,36 @@ def summarise(
             "unicast_received": tally.unicast_received,
             "dropped": dict(tally.dropped),
         },
-        **facts,
         "notes": list(stage.notes),
+        "failures": list(stage.incidents),
+    }
+    return conclude(scenario, records, stage.air.delivery(), {**run, **facts})
+
+
+def conclude(
+    scenario: Scenario,
+    records: list[TaskRecord],
+    delivery: list[tuple[int, int, int, int]],
+    facts: dict[str, Any],
+) -> Results:
+    """Add the tasks' figures and the verdict to what is known of a run, or of a recorded day."""
+    tasks = task_figures(records)
+    summary = {
+        "format": FORMAT,
+        "version": version("motorcade"),
+        "seed": scenario.seed,
+        "policy": scenario.offload.policy,
+        "roadside": len(scenario.roadside),
+        "tasks": tasks,
+        **facts,
     }
     if tasks["no_candidate"] > tasks["submitted"] / 2:
         summary["notes"].append(
             f"{tasks['no_candidate']} of {tasks['submitted']} tasks had no candidate, so the run "
             "says little about offloading; `motorcade-hil inspect` shows the busiest window"
         )
-    summary["failures"] = stage.incidents + scenario.expect.unmet(summary)
-    return Results(scenario, summary, records, stage.air.delivery())
+    summary["failures"] = facts.get("failures", []) + scenario.expect.unmet(summary)
+    return Results(scenario, summary, records, delivery)
 
 
 def task_figures(records: list[TaskRecord]) -> dict[str, Any]:

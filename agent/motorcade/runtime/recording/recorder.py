@@ -113,6 +113,7 @@ class Recorder:
             "pose": node.state.pose(now_s),
             "capacity": node.compute.capacity,
             "connected": node.link.connected,
+            "beacons_sent": node.beacons.sent,
             "links": links,
         }
 

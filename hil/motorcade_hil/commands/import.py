@@ -1,0 +1,19 @@
+"""`motorcade-hil import`."""  # noqa: N999
+
+import argparse
+from pathlib import Path
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "recordings", nargs="+", type=Path, metavar="RECORDING", help="an .mcap file, or a folder"
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+
+
+def run(args: argparse.Namespace) -> None:
+    from motorcade_hil.importing.day import import_day
+    from motorcade_hil.results.headline import as_text
+
+    results = import_day(args.recordings, args.out)
+    print(as_text(results.summary, ("replay", f"motorcade-hil run {args.out / 'scenario.toml'}")))

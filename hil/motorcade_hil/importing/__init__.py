@@ -1,0 +1,1 @@
+"""Turns the recordings of a day in the field into a run directory, and a scenario."""

@@ -1,0 +1,106 @@
+"""The recorded day as the results of a run."""
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from motorcade.errors import InputError
+from motorcade.geo import METRES_PER_DEGREE
+from motorcade_hil.importing.aligning import align
+from motorcade_hil.importing.reading import Boot, read_boots
+from motorcade_hil.importing.replay import Vehicles, write_replay
+from motorcade_hil.radio.tally import BIN_M, BINS
+from motorcade_hil.results import directory
+from motorcade_hil.results.summary import Results, TaskRecord, conclude
+from motorcade_hil.scenario import MAX_DURATION_S, load_scenario
+
+
+def import_day(places: Sequence[Path], out: Path) -> Results:
+    boots = read_boots(places)
+    if not boots:
+        raise InputError(f"{places[0]}: the recordings are empty")
+    align(boots)
+    boots.sort(key=lambda boot: boot.times_s[0] + (boot.offset_s or 0.0))
+    end_s = round(max(boot.end_s + (boot.offset_s or 0.0) for boot in boots) + 0.01, 3)
+    if end_s > MAX_DURATION_S:
+        raise InputError(
+            f"{boots[0].source} and {boots[-1].source} are {end_s / 86400:.0f} days apart; "
+            "name the files of one day"
+        )
+    vehicles: Vehicles = {}
+    for boot in boots:
+        vehicles.setdefault(boot.header.name, []).append(boot)
+
+    directory.prepare(out, also=("scenario.toml", "replay"))
+    scenario = load_scenario(write_replay(out, vehicles, end_s))
+    records = sorted(
+        (record for boot in boots for record in _records(boot)), key=lambda one: one.submitted_s
+    )
+    sent = sum(boot.states[-1].beacons_sent - boot.states[0].beacons_sent for boot in boots)
+    heard = (
+        len(times) // 2
+        for boot in boots
+        for session, times in boot.heard.items()
+        if session != boot.header.session
+    )
+    facts = {
+        "runtime": "field",
+        "vehicles": len(vehicles),
+        "sim_s": end_s,
+        "wall_s": end_s,
+        "beacons": {"sent": sent, "received": sum(heard)},
+        "radio": {"model": "real"},
+        "modelled": ["nothing"],
+        "lag": None,
+        "notes": [
+            f"{boot.header.name} ended without stopping, at {boot.end_s + (boot.offset_s or 0):.1f} s"
+            for boot in boots
+            if not boot.stopped
+        ],
+    }
+    results = conclude(scenario, records, _delivery(boots), facts)
+    directory.write(out, results)
+    return results
+
+
+def _records(boot: Boot) -> list[TaskRecord]:
+    records = []
+    for task in boot.tasks.values():
+        deadline_s, give_up_s = task.submission.limits_s(boot.header.offload["give_up_s"])
+        at_s = task.at_s + (boot.offset_s or 0.0)
+        records.append(TaskRecord(boot.header.name, at_s, deadline_s, task.size_bytes))
+        delay_s = 0.0 if task.outcome is None else task.outcome.delay_s
+        records[-1].settle(task.outcome, at_s + delay_s, give_up_s, None)
+    return records
+
+
+def _delivery(boots: list[Boot]) -> list[tuple[int, int, int, int]]:
+    """For each pair, the beacons sent and heard between one state of the sender and its next."""
+    tracks = {
+        boot.header.session: np.array(
+            [
+                (at_s + (boot.offset_s or 0.0), state.pose.lat, state.pose.lon, state.beacons_sent)
+                for at_s, state in zip(boot.times_s, boot.states, strict=True)
+            ],
+            np.float64,
+        ).T
+        for boot in boots
+    }
+    counts = np.zeros((2, BINS + 1))
+    for sender, hearer in itertools.permutations(boots, 2):
+        times_s, lat, lon, sent = tracks[sender.header.session]
+        their_s, *theirs, _ = tracks[hearer.header.session]
+        to_lat, to_lon = (np.interp(times_s, their_s, one, np.nan, np.nan) for one in theirs)
+        east_deg = ((to_lon - lon + 180) % 360 - 180) * np.cos(np.radians(lat))
+        distance_m = np.hypot(east_deg, to_lat - lat)[1:] * METRES_PER_DEGREE
+        bins = np.fmin(distance_m / BIN_M, BINS).astype(int)
+        uptimes_s = np.array(hearer.heard.get(sender.header.session, []))[1::2]
+        heard = np.histogram(uptimes_s + 0.0005, sender.times_s)[0] if len(times_s) > 1 else []
+        counts += [np.bincount(bins, weights, BINS + 1) for weights in (np.diff(sent), heard)]
+    expected, received = counts.astype(int).tolist()
+    return [
+        (n * BIN_M, (n + 1) * BIN_M, expected[n], min(received[n], expected[n]))
+        for n in range(BINS)
+    ]
