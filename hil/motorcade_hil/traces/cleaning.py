@@ -14,14 +14,14 @@ REASONS = ("unreadable", "zero_zero", "out_of_range", "duplicate", "jump")
 SHORTEST_GAP_S, LONGEST_GAP_S = 60.0, 600.0
 NOISE_M = 30.0  # a receiver's error, which is no jump however short the interval
 LONGEST_EXCURSION = 5  # fixes; a vehicle that stays away for longer is taken to be there
-FARTHEST_M = 1e8
+FARTHEST_M, LATEST_S = 1e8, 1e11
 UNSET_CLOCK_S = 3.5e8  # early 1981: a logger that has no date yet says 1970, or 1980
 
 
 def usable(points: Points, dropped: Counter[str]) -> Flags:
     """Which rows give a time and a position at all."""
     east_limit, north_limit = (180, 90) if points.geographic else (FARTHEST_M, FARTHEST_M)
-    kept = np.isfinite(points.time_s)
+    kept = (points.time_s > -LATEST_S) & (points.time_s < LATEST_S)
     if points.dated and np.count_nonzero(points.time_s > UNSET_CLOCK_S) > len(points) / 2:
         kept &= points.time_s > UNSET_CLOCK_S
     for rows, _ in blocks(len(points)):

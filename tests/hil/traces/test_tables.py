@@ -57,6 +57,7 @@ SPELLINGS = {
     "degrees as x and y": table("id,t,x,y", "{id},{unix},{lon},{lat}"),
     "well-known text": table("id,time,geometry", "{id},{unix},POINT ({lon} {lat})"),
     "rome": table("", "{id};{local:%Y-%m-%d %H:%M:%S.%f}+01;POINT({lat} {lon})"),
+    "rome, padded": table("", "{id};{local:%Y-%m-%d %H:%M:%S}+01;POINT( {lat}  {lon} );"),
     "date apart": table("id,date,time,lat,lon", "{id},{t:%d/%m/%Y},{t:%H:%M:%S},{lat},{lon}"),
     "a zone on some": CLEAN.replace("13,2024-03-14 08:00:30", "13,2024-03-14 09:00:30+01:00"),
     "zulu": timed("{t:%Y-%m-%dT%H:%M:%S}.000Z"),

@@ -1,10 +1,11 @@
 """Evidence of what two unlabelled coordinates are."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
-from motorcade_hil.traces.cleaning import in_order
+from motorcade_hil.traces.cleaning import in_order, usable
 from motorcade_hil.traces.plane import offsets_m
 from motorcade_hil.traces.points import Floats, Points
 
@@ -14,7 +15,8 @@ FASTEST_MPS = 150.0
 
 def steps(points: Points) -> tuple[Points, Floats]:
     """A sorted sample, and the speed from each point to the next; NaN where there is no step."""
-    sample = in_order(points.take(np.arange(min(len(points), SAMPLE))))
+    sample = points.take(np.arange(min(len(points), SAMPLE)))
+    sample = in_order(sample.take(usable(sample, Counter())))
     interval_s = np.diff(sample.time_s)
     interval_s[(interval_s <= 0) | (np.diff(sample.vehicle) != 0)] = np.nan
     return sample, np.hypot(*offsets_m(sample)) / interval_s

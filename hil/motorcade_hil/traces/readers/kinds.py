@@ -58,7 +58,8 @@ def read_path(path: Path, settings: TraceSettings) -> Points:
     for layout, group in tables:
         from motorcade_hil.traces.tables.reading import read_table
 
-        parts.append(read_table(layout, dict(sorted(group.items())), settings))
+        ordered = sorted(group.items(), key=lambda item: natural_order(item[1]))
+        parts.append(read_table(layout, dict(ordered), settings))
     if not parts:
         raise InputError("{}: {}".format(*next(iter(skipped.items()), (path, "holds no files"))))
 
@@ -91,7 +92,7 @@ def _files(path: Path) -> dict[Path, str]:
     )
     return {
         file: re.sub(r"(\.\w+)?(\.gz)?$", "", "/".join(file.parts[depth:]))
-        for file in sorted(found)
+        for file in sorted(found, key=str)
     }
 
 

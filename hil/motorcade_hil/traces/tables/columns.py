@@ -211,9 +211,9 @@ def _public_layout(layout: Layout, columns: dict[str, int]) -> tuple[Order, str]
 def _order_of_point(layout: Layout, column: int) -> tuple[Order, str] | None:
     """Well-known text puts longitude first, but the Rome taxi set does the opposite."""
     heading = layout.names[column] if layout.names else ""
-    if (layout.width, column) != (3, 2) or re.search("wkt|geom", heading, re.IGNORECASE):
+    if re.search("wkt|geom", heading, re.IGNORECASE):
         return "lonlat", "well-known text puts longitude first"
-    if layout.separator == ";" and not layout.names:
+    if layout.separator == ";" and column == 2 and not layout.names:
         return "latlon", "laid out like the Rome taxi set (id;time;POINT(lat lon))"
     return None
 

@@ -112,22 +112,24 @@ def with_motion(points: Points, roles: Roles) -> Points:
             "radians clockwise from north": (0, 180 / np.pi),
             "radians anticlockwise from east": (90, -180 / np.pi),
         }
+        stated = _angles(sample.heading_deg[moving])
         course_deg = np.degrees(np.arctan2(*offsets_m(sample, moving, moving + 1)))
         errors = {
-            name: _median(
-                np.abs(wrapped_deg(zero + scale * sample.heading_deg[moving] - course_deg))
-            )
+            name: _median(np.abs(wrapped_deg(zero + scale * stated - course_deg)))
             for name, (zero, scale) in conventions.items()
         }
         usual = list(conventions)[-1 if roles.units.get("heading") == "rad" else 0]
         name = usual if not len(moving) or errors[usual] < 10 else _best(errors, 30)
         if name:
             zero, scale = conventions[name]
-            # Loggers write 511 or 999 for none.
-            known = np.where(np.abs(points.heading_deg) <= 360, points.heading_deg, np.nan)
-            heading_deg = wrapped_deg(zero + scale * known)
+            heading_deg = wrapped_deg(zero + scale * _angles(points.heading_deg))
         points.notes.append(f"heading is in {name}" if name else _unused("heading"))
     return replace(points, speed_mps=speed_mps, heading_deg=heading_deg)
+
+
+def _angles(values: Floats) -> Floats:
+    """Loggers write 511 or 999 for none."""
+    return np.where(np.abs(values) <= 360, values, np.nan)
 
 
 def _median(values: Floats) -> float:

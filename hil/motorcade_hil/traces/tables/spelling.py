@@ -79,7 +79,11 @@ def number(layout: Layout, column: int, *, decimal_comma: bool) -> Reading:
 
 def coordinate_of_point(which: int) -> Reading:
     """The first or second number of `POINT(1.5 2.5)`."""
-    return Reading(f"TRY_CAST(regexp_extract({{}}::VARCHAR, '{POINT}', {which}, 'i') AS DOUBLE)")
+    return Reading(
+        f"TRY_CAST(regexp_extract({{}}::VARCHAR, '{POINT}', {which}, 'i') AS DOUBLE)",
+        "VARCHAR",
+        f"replace(split_part({{}}, '(', 2), ')', '').split_part(' ', {which})",
+    )
 
 
 def times(path_and_column: str, values: list[str], time_format: str | None) -> list[Reading]:
