@@ -104,12 +104,16 @@ def stored_curves():
         report(name, errors, f"busy {busy:.3f}, theirs {busy_ratios.get(setting, 'not given')}")
 
 
+def build_ns3(directory):
+    source, program = SHARED / "reference/ns3/beacon.cc", Path(directory, "beacon")
+    libraries = [f"-lns3-{module}" for module in NS3_MODULES]
+    subprocess.run(["g++", "-O2", "-std=c++17", source, "-o", program, *libraries], check=True)
+    return program
+
+
 def side_by_side(*, fresh):
     with tempfile.TemporaryDirectory() as directory:
-        program, curve = Path(directory, "beacon"), Path(directory, "curve.csv")
-        source = SHARED / "reference/ns3/beacon.cc"
-        libraries = [f"-lns3-{module}" for module in NS3_MODULES]
-        subprocess.run(["g++", "-O2", "-std=c++17", source, "-o", program, *libraries], check=True)
+        program, curve = build_ns3(directory), Path(directory, "curve.csv")
 
         def ns3(*values):
             names = ("n", "m", "tx", "exponent", "dur", "out")

@@ -74,6 +74,8 @@ class Fleet:
         self._ended = False
         for index, fault in enumerate(scenario.fault):
             self._timers.at(fault.at_s, self._begin, self._aim(fault, f"fault[{index}].vehicles"))
+        if dropped := ", ".join(f"{n:,} {why}" for why, n in self._trace.dropped.items()):
+            self.stage.notes.append(f"cleaning took points out of the trace: {dropped}")
         if self.duration_s > self._trace.duration_s + 1:
             self.stage.notes.append(f"the trace ends at {self._trace.duration_s:g} s")
 
@@ -85,6 +87,8 @@ class Fleet:
             gc.set_threshold(200_000, 20, 20)  # a run makes many objects, and few cycles
             self._road = Road(self.stage, self._trace, self._faults, self.runtime, self.duration_s)
             self._road.open()
+            gc.freeze()
+            undo.callback(gc.unfreeze)
             self._began_s = time.monotonic()
             self._timers.at(self.scenario.warmup_s, self._count, True)
             self._timers.at(self.duration_s, self._count, False)

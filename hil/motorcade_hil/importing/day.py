@@ -55,7 +55,7 @@ def import_day(places: Sequence[Path], out: Path) -> Results:
         "modelled": ["nothing"],
         "lag": None,
         "notes": [
-            f"{boot.header.name} ended without stopping, at {boot.end_s + (boot.offset_s or 0):.1f} s"
+            f"{boot.header.name} was cut off at {boot.end_s + (boot.offset_s or 0):.1f} s"
             for boot in boots
             if not boot.stopped
         ],

@@ -1,6 +1,7 @@
 """Reads agents' MCAP recordings, whole or cut short, into one record for each boot."""
 
 import contextlib
+import io
 import struct
 from array import array
 from collections import defaultdict
@@ -140,8 +141,6 @@ def read_boots(places: Sequence[Path]) -> list[Boot]:
             try:
                 boot.take(topic, at_s, data)
             except msgspec.DecodeError as error:
-                if b"\0" in data:  # a power cut can leave zeros where the last data should be
-                    break
                 raise InputError(f"{path}: {topic} at {at_s:.3f} s is damaged: {error}") from None
     return [boot for boot in boots.values() if boot.states]
 
@@ -158,14 +157,14 @@ def _header(path: Path, topic: str, data: bytes) -> Header:
 
 def _messages(path: Path) -> Iterator[tuple[str, float, bytes]]:
     topics: dict[int, str] = {}
-    size_bytes = path.stat().st_size
-    with path.open("rb") as file:
+    content = path.read_bytes().rstrip(b"\0")  # a power cut can leave zeros for the last data
+    with io.BytesIO(content) as file:
         try:
             for record in StreamReader(file, record_size_limit=MAX_RECORD_BYTES).records:
                 if isinstance(record, Channel):
                     topics[record.id] = record.topic
                 elif isinstance(record, Message):
-                    if file.tell() == size_bytes and not _is_json(record.data):
+                    if file.tell() == len(content) and not _is_json(record.data):
                         return
                     yield topics.get(record.channel_id, ""), record.log_time / 1e9, record.data
         except (EndOfFile, struct.error):

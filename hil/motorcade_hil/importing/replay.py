@@ -19,6 +19,7 @@ from motorcade_hil.importing.reading import Boot
 from motorcade_hil.importing.speeds import Work, board_speeds_hz
 
 NOWHERE = (1.0, 1.0)  # for a unit that never had a position; a fault keeps it from knowing this
+EVERYWHERE_M = 2e7
 FOLDER = "replay"
 _PER_VEHICLE = ("serves", "roadside", "price_per_mb")
 
@@ -97,7 +98,7 @@ def _write_trace(path: Path, vehicles: Vehicles) -> None:
 def _write_tasks(path: Path, vehicles: Vehicles, work: Work) -> None:
     tasks: dict[str, list[workload.Arrival]] = {name: [] for name in vehicles}
     for name, boots in vehicles.items():
-        for boot, task in ((boot, task) for boot in boots for task in boot.tasks.values()):
+        for boot, task in [(one, task) for one in boots for task in one.tasks.values()]:
             true_cycles, output_bytes = work.of(task)
             deadline_s, give_up_s = task.submission.limits_s(boot.header.offload["give_up_s"])
             arrival = workload.Arrival(
@@ -144,6 +145,8 @@ def _write_raw(stem: Path, boots: list[Boot]) -> None:
 def _link(boots: list[Boot]) -> dict[str, object]:
     links = [link for boot in boots for state in boot.states for link in state.links]
     radio: dict[str, object] = {"model": "network"}
+    if not all(boot.header.offload["range_filter"] for boot in boots):
+        radio["range_m"] = EVERYWHERE_M
     if round_trips_s := [link[1] for link in links if link[1] is not None]:
         radio["round_trip_s"] = median(round_trips_s)
     if rates_bps := [link[2] for link in links if link[2] is not None]:

@@ -16,7 +16,7 @@ Exponent = Annotated[float, Meta(ge=1, le=10)]
 class RadioSettings(Settings, frozen=True, kw_only=True):
     """Physical parameters. docs/radio.md gives the source of each default."""
 
-    model: Literal["dsrc", "shannon"] = "dsrc"
+    model: Literal["dsrc", "shannon", "network"] = "dsrc"
 
     # Both models. None stands for the model's own default.
     tx_dbm: Level = 20.0
@@ -30,6 +30,10 @@ class RadioSettings(Settings, frozen=True, kw_only=True):
 
     # Shannon only.
     range_m: Positive = 100.0
+
+    # Network only: from one vehicle through the broker to another, and back.
+    round_trip_s: Annotated[float, Meta(ge=0, le=10)] = 0.1
+    uplink_mbps: Annotated[float, Meta(ge=0.001)] = 2.0
 
     # DSRC only.
     rate_mbps: float = 6.0

@@ -106,7 +106,7 @@ def conclude(
     if tasks["no_candidate"] > tasks["submitted"] / 2:
         summary["notes"].append(
             f"{tasks['no_candidate']} of {tasks['submitted']} tasks had no candidate, so the run "
-            "says little about offloading; `motorcade-hil inspect` shows the busiest window"
+            "says little about offloading; trace.start = 'busiest' may find more neighbours"
         )
     summary["failures"] = facts.get("failures", []) + scenario.expect.unmet(summary)
     return Results(scenario, summary, records, delivery)
