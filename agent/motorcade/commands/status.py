@@ -1,8 +1,12 @@
 """`motorcade status`."""
 
 import argparse
+import asyncio
 
-from motorcade.commands import agent_socket
+import msgspec
+
+from motorcade.commands import agent_socket, status_text
+from motorcade.runtime.status_query import ask_status
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,15 +15,12 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    import msgspec
-
-    from motorcade.client import BlockingClient
-
-    with BlockingClient(agent_socket.find(args)) as client:
-        status = client.status()
+    status = asyncio.run(ask_status(agent_socket.find(args)))
     if args.json:
         print(msgspec.json.encode(status).decode())
         return
-    print(f"{status.name} ({status.id}): {status.why_silent or 'beaconing'}")
-    for near in status.neighbours:
-        print(f"  {near.name or near.id}: {near.objection or 'a candidate'}")
+    for label, text in status_text.overview(status):
+        print(f"{label:<10} {text}")
+    for table in (status_text.neighbours(status) or ["No neighbours."], status_text.tasks(status)):
+        if table:
+            print("", *table, sep="\n")

@@ -2,13 +2,15 @@
 
 import asyncio
 import logging
-import os
 import time
 from collections.abc import Callable
 from typing import Any
 
+from msgspec import structs
+
 from motorcade.errors import InputError
 from motorcade.jobs import Capacity, Job, JobError, JobReport
+from motorcade.runtime.condition import Condition, Gauges
 from motorcade.runtime.executor import ComputeSettings
 from motorcade.runtime.worker_process import WorkerProcess
 from motorcade.wire.beacon import MAX_SERVICES
@@ -17,6 +19,7 @@ from motorcade.wire.tasks import MAX_TASK_BYTES
 log = logging.getLogger(__name__)
 
 WATCH_S = 0.1
+ADVERTISE_S = 1.0
 RESTART_PAUSE_S = 5.0  # after a worker could not load its services
 
 
@@ -41,8 +44,10 @@ class _Slot:
 class WorkerPool:
     """The real executor. This vehicle's own jobs go ahead of its neighbours'."""
 
-    def __init__(self, settings: ComputeSettings) -> None:
+    def __init__(self, settings: ComputeSettings, gauges: Gauges | None = None) -> None:
         self._settings = settings
+        self._gauges = gauges or Gauges(settings)
+        self._condition = Condition()
         self._slots = [_Slot() for _ in range(settings.workers)]
         self._queue: dict[int, _Run] = {}
         self._services: tuple[str, ...] = ()
@@ -75,6 +80,7 @@ class WorkerPool:
             "pids": [process.pid for process in workers],
             "resident_mb": [round(process.resident_mb(), 1) for process in workers],
             "restarts": self._restarts,
+            **structs.asdict(self._condition),
         }
 
     async def close(self) -> None:
@@ -126,18 +132,17 @@ class WorkerPool:
 
     async def _advertise(self) -> None:
         while True:
-            await asyncio.sleep(1)
+            pids = [slot.process.pid for slot in self._slots if slot.process]
+            # Off the loop: on some boards a sensor is read through slow firmware.
+            self._condition = await asyncio.to_thread(self._gauges.read, pids)
             self._on_capacity(self._capacity())
+            await asyncio.sleep(ADVERTISE_S)
 
     def _capacity(self) -> Capacity:
-        busy = sum(slot.run is not None for slot in self._slots)
-        load = (os.getloadavg()[0] - busy) / (os.cpu_count() or 1)
-        return Capacity(
-            self._services,
-            self._settings.capacity_ghz * 1e9,
-            self._settings.workers,
-            min(max(load, 0.0), 0.9),
-        )
+        settings = self._settings
+        condition = self._condition if settings.adapt else Condition()
+        worker_hz = settings.capacity_ghz * 1e9 * condition.speed
+        return Capacity(self._services, worker_hz, settings.workers, condition.load)
 
     def _dispatch(self) -> None:
         for slot in self._slots:

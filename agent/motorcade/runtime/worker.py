@@ -23,7 +23,7 @@ def _end_with_agent(descriptor: int) -> None:
     hangup = select.poll()
     hangup.register(descriptor, 0)
     hangup.poll()
-    os._exit(0)
+    os.killpg(os.getpid(), 9)  # SIGKILL, to whatever a service has started too
 
 
 def serve(descriptor: int) -> None:

@@ -2,10 +2,12 @@
 
 import asyncio
 import mmap
+import os
 import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,8 @@ class WorkerProcess:
                 start_new_session=True,
             )
         self.pid = self._process.pid
+        with suppress(OSError):  # when memory runs out, the kernel should take a worker first
+            Path(f"/proc/{self.pid}/oom_score_adj").write_text("1000")
         self._stream = Stream(self._on_answer, self._on_close)
         self._answer: asyncio.Future[Any] | None = None
         self.alive = True
@@ -52,7 +56,9 @@ class WorkerProcess:
 
     def kill(self) -> None:
         self.alive = False
-        self._process.kill()
+        if self._process.returncode is None:  # until it is reaped, the number is still its own
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)  # with whatever a service has started
         self._stream.abort()
 
     async def reap(self) -> str:

@@ -1,0 +1,79 @@
+"""`motorcade doctor`."""
+
+import argparse
+import asyncio
+import logging
+import os
+import pwd
+from pathlib import Path
+
+import msgspec
+
+from motorcade.config import Config, load_config
+from motorcade.doctor import trials
+from motorcade.doctor.examination import examine
+from motorcade.doctor.finding import Finding
+from motorcade.errors import InputError
+from motorcade.installation import layout
+from motorcade.runtime.identity_files import KEY
+
+MAX_SECONDS = 3600
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--config", type=Path, default=layout.CONFIG, metavar="FILE", help="default: %(default)s")
+    add("--measure", action="store_true", help="also measure this board's capacity")
+    add(
+        "--seconds",
+        type=float,
+        default=10.0,
+        help="the longest to listen to a device, and how long to measure (default: 10)",
+    )
+    add("--json", action="store_true", help="print one object a finding")
+
+
+def run(args: argparse.Namespace) -> int:
+    if not 0 < args.seconds <= MAX_SECONDS:
+        raise InputError(f"--seconds: expected more than 0 and at most {MAX_SECONDS}")
+    if args.config == layout.CONFIG and not os.access(args.config, os.R_OK):
+        found = args.config.exists()
+        raise InputError(
+            f"{args.config}: " + ("run this with sudo" if found else "not installed; give --config")
+        )
+    config = load_config(args.config)
+    _become_owner_of(config.identity / KEY)
+    logging.disable()  # whatever the parts would log is in a finding
+    findings = asyncio.run(_report(config, args))
+    return int(any(finding.verdict == "fail" for finding in findings))
+
+
+def _become_owner_of(key: Path) -> None:
+    """Root may open anything, which says nothing of the agent's own user."""
+    if os.geteuid() == 0 and key.exists() and (owner := key.stat().st_uid) != 0:
+        try:
+            user = pwd.getpwuid(owner)
+        except KeyError:
+            raise InputError(f"{key}: its owner is no user; chown it to the agent's") from None
+        os.chdir("/")
+        os.environ["HOME"] = user.pw_dir
+        os.initgroups(user.pw_name, user.pw_gid)
+        os.setgid(user.pw_gid)
+        os.setuid(owner)
+
+
+async def _report(config: Config, args: argparse.Namespace) -> list[Finding]:
+    def shown(finding: Finding) -> Finding:
+        print(msgspec.json.encode(finding).decode() if args.json else _text(finding), flush=True)
+        return finding
+
+    findings = [shown(finding) async for finding in examine(config, args.seconds)]
+    if args.measure:
+        findings += map(shown, await trials.measure(config.compute, args.seconds))
+    return findings
+
+
+def _text(finding: Finding) -> str:
+    verdict = "FAIL" if finding.verdict == "fail" else finding.verdict
+    mend = f"\n{'->':>20} " + finding.mend.replace("\n", "\n" + " " * 21) if finding.mend else ""
+    return f"{verdict:<5} {finding.check:<11} {finding.detail}{mend}"

@@ -1,0 +1,188 @@
+"""Goes through every check. Where an agent runs, it is asked, and nothing of its is opened."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator, Iterator
+from datetime import datetime, timezone
+from importlib.util import find_spec
+from typing import Any
+
+from msgspec import Struct
+
+from motorcade import local_api, profiles
+from motorcade.config import Config
+from motorcade.doctor import credentials, devices, trials
+from motorcade.doctor.finding import Finding
+from motorcade.errors import AgentUnavailableError, InputError
+from motorcade.installation import layout, texts
+from motorcade.runtime.condition import Gauges
+from motorcade.runtime.identity_files import load_identity
+from motorcade.runtime.inputs import CanInput, GnssInput
+from motorcade.runtime.mqtt import Connection
+from motorcade.runtime.status_query import AgentStuckError, ask_status
+from motorcade.status import Status
+from motorcade.vehicle.state import VehicleState
+from motorcade.wire.identity import Identity
+
+
+class _Sensed(Struct):
+    inputs: dict[str, dict[str, Any]]  # each one's status
+    located: bool
+    utc_s: float | None
+
+
+async def examine(config: Config, listen_s: float) -> AsyncIterator[Finding]:  # noqa: C901
+    profile = profiles.load_profile(config.profile) if config.profile else profiles.Profile()
+    yield _profile(profile)
+    identity = status = None
+    try:
+        identity = load_identity(config.identity)
+    except InputError as error:
+        yield Finding("certificate", "fail", *str(error).rsplit("; ", 1))
+    installed = config.socket == local_api.SYSTEM_SOCKET
+    try:
+        status = await ask_status(config.socket)
+        yield _running(status, identity)
+    except AgentStuckError as error:  # it holds the devices and the session, so go no further
+        yield Finding("agent", "fail", str(error), "restart it")
+        return
+    except AgentUnavailableError:
+        mend = "sudo systemctl start motorcade; if it stops, see journalctl -u motorcade"
+        yield Finding("agent", "warn", "not running", mend if installed else "motorcade run")
+
+    try:
+        sensed = _reported(status) if status else await _listen(config, listen_s)
+    except InputError as error:
+        sensed = None
+        yield Finding("inputs", "fail", str(error), "mend the [gnss] or [can] table")
+    for finding in _vehicle(config, profile, sensed):
+        yield finding
+    if identity is not None:
+        clock_s = datetime.now(timezone.utc).timestamp()
+        for finding in credentials.check(identity, clock_s, sensed.utc_s if sensed else None):
+            yield finding
+        yield await _broker(config, identity, status)
+    for finding in _board(config, profile, installed=installed):
+        yield finding
+    if status is None:
+        yield await trials.services(config.compute)
+    else:
+        yield _loaded(status)
+    if find_spec("onnxruntime"):
+        yield await trials.onnx(config.compute, has_gpu=bool(profile.system.gpu_devices))
+    elif profile.system.gpu_devices:
+        yield Finding("onnx", "warn", "not installed", "install JetPack's onnxruntime-gpu wheel")
+
+
+def _profile(profile: profiles.Profile) -> Finding:
+    found, name = profiles.detect(), profile.description or "none"
+    if found and profile.model not in (None, profiles.load_profile(found).model):
+        return Finding("profile", "warn", f"{name}, on another board", f'set profile = "{found}"')
+    note = "" if profile.measured else " (figures not measured; see --measure)"
+    return Finding("profile", "ok", name + note)
+
+
+def _running(status: Status, identity: Identity | None) -> Finding:
+    if identity is not None and status.id != identity.id.hex():
+        mend = "restart it, or give each config its own `socket`"
+        return Finding("agent", "fail", f"{status.name} ({status.id}) has the socket", mend)
+    if status.why_silent:
+        return Finding("agent", "warn", "running, but silent")
+    return Finding("agent", "ok", f"beaconing; neighbours: {len(status.neighbours)}")
+
+
+def _loaded(status: Status) -> Finding:
+    if status.shell["workers"]["pids"]:
+        return Finding("services", "ok", " ".join(status.capacity.services) or "none")
+    return Finding("services", "fail", "no worker is running", "the agent's log says why")
+
+
+def _reported(status: Status) -> _Sensed:
+    return _Sensed(status.shell, status.pose["lat"] is not None, status.pose["utc_s"])
+
+
+async def _listen(config: Config, listen_s: float) -> _Sensed:
+    """Until each input has given a value or failed."""
+    now, state = time.monotonic, VehicleState(config.gnss.fixed_position)
+    inputs: dict[str, GnssInput | CanInput] = {}
+    if config.gnss.source is not None and config.gnss.fixed_position is None:
+        inputs["gnss"] = GnssInput(config.gnss, lambda fix: state.on_fix(now(), fix))
+    if config.can.source is not None:
+        inputs["can"] = CanInput(config.can, lambda read: state.on_motion(now(), read))
+    tasks = [asyncio.create_task(one.run()) for one in inputs.values()]
+    end_s = now() + listen_s
+    while True:
+        await asyncio.sleep(0.05)
+        seen = {name: one.status() for name, one in inputs.items()}
+        telling = ("fixes", "decoded", "last_error")
+        if now() > end_s or all(any(map(one.get, telling)) for one in seen.values()):
+            break
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+    pose = state.pose(now())
+    return _Sensed(seen, pose.lat is not None, pose.utc_s)
+
+
+def _vehicle(
+    config: Config, profile: profiles.Profile, sensed: _Sensed | None
+) -> Iterator[Finding]:
+    if sensed is not None:
+        yield devices.gnss(config.gnss, sensed.inputs.get("gnss"), located=sensed.located)
+    if interface := texts.socketcan_interface(config.can):
+        yield (link := devices.can_link(config.can, profile, devices.read_link(interface)))
+        if link.verdict == "fail":
+            return
+    if sensed is not None and "can" in sensed.inputs:
+        yield devices.can_data(sensed.inputs["can"])
+
+
+async def _broker(config: Config, identity: Identity, status: Status | None) -> Finding:
+    """A broker allows one session an identity, so a running agent's word is taken."""
+    url = str(config.broker.endpoint)
+    if status is not None:
+        seen = status.shell["broker"]
+        url = seen["url"]
+        cause = None if seen["connected"] else f"{url}: {seen['last_error'] or 'connecting'}"
+    else:
+        client_id, cause = f"{identity.id.hex()}-doctor", None
+        try:
+            await Connection(config.broker, client_id, _ignore, _ignore, config.identity).check()
+        except InputError as error:
+            cause = str(error).removeprefix("broker ")
+    if cause is None:
+        return Finding("broker", "ok", url)
+    return Finding("broker", "fail", *cause.rsplit("; ", 1))
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+def _board(config: Config, profile: profiles.Profile, *, installed: bool) -> Iterator[Finding]:
+    state = config.state_dir or local_api.state_home()
+    for directory in filter(None, (state, config.record.directory)):
+        nearest = next(path for path in (directory, *directory.parents) if os.path.exists(path))  # noqa: PTH110
+        if os.access(nearest, os.W_OK):
+            yield Finding("storage", "ok", str(directory))
+        else:
+            mend = "beacons and tasks work, but nothing is kept; name a directory on a data disk"
+            yield Finding("storage", "warn", f"{directory} cannot be written", mend)
+    named = (config.can.dbc, config.gnss.source, config.profile, *config.compute.services)
+    for path in map(str, named):
+        if installed and path.startswith(("/home/", "/root/", "/tmp/")):  # noqa: S108
+            mend = f"move it to {layout.HOME}"
+            yield Finding("sandbox", "fail", f"the service cannot see {path}", mend)
+    condition = Gauges(config.compute).read([])
+    if condition.causes:
+        detail = f"{', '.join(condition.causes)}, so at {condition.speed:.0%} of its speed"
+        yield Finding("board", "warn", detail, "check its cooling, power supply and power mode")
+    elif condition.temperature_c is not None:
+        yield Finding("board", "ok", f"{condition.temperature_c:.0f} C")
+    memory_mb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
+    if (allowed_mb := config.compute.workers * config.compute.memory_mb) > memory_mb:
+        detail = f"the workers may take {allowed_mb} MiB, and the board has {memory_mb}"
+        yield Finding("memory", "warn", detail, "lower compute.workers or compute.memory_mb")
+    if profile.system.gpu_devices:
+        yield devices.gpu(profile)

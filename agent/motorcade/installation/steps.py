@@ -1,0 +1,160 @@
+"""The steps of installing and uninstalling. Each can be done again without harm."""
+
+import os
+import pwd
+import shutil
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from motorcade import local_api, profiles, settings
+from motorcade.config import Config, load_config
+from motorcade.errors import InputError, MotorcadeError
+from motorcade.installation import layout, texts
+from motorcade.profiles import Profile
+from motorcade.runtime import identity_files as files
+from motorcade.runtime.stored import write_atomically
+from motorcade.settings import Table
+
+ISSUED = (files.BULLETIN, files.TLS_AUTHORITY, files.TLS_CERTIFICATE, files.CERTIFICATE)
+
+
+def require_root() -> None:
+    if os.geteuid() != 0:
+        raise InputError("this changes the system; run it with sudo")
+    if shutil.which("systemctl") is None:
+        raise InputError("this machine has no systemd; start `motorcade run` some other way")
+    os.umask(0o022)
+
+
+def is_booted() -> bool:
+    """False in a chroot, where units can be enabled but not started."""
+    return Path("/run/systemd/system").is_dir()
+
+
+def settle_config(chosen: Table) -> Config:
+    """Write the first config, if it is sound. One that is there is never changed."""
+    if layout.CONFIG.exists():
+        config = load_config(layout.CONFIG)
+        written = settings.read_table(layout.CONFIG)
+        for key, value in chosen.items():
+            had = written.get(key, {})
+            if (had | value if isinstance(value, dict) else value) != had:
+                raise InputError(f"{layout.CONFIG} is there already, and is kept; edit {key} in it")
+        return config
+    text = texts.first_config({"profile": profiles.detect() or "generic"} | chosen)
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as draft:
+        draft.write(text)
+        draft.flush()
+        try:
+            load_config(Path(draft.name))
+        except InputError as error:
+            raise InputError(str(error).removeprefix(f"{draft.name}: ")) from None
+    layout.HOME.mkdir(exist_ok=True)
+    write_atomically(layout.CONFIG, text.encode(), secret=True)
+    return load_config(layout.CONFIG)
+
+
+def make_accounts(config: Config, profile: Profile, clients: list[str]) -> None:
+    _write(layout.ACCOUNTS, texts.accounts(profile))
+    _run("systemd-sysusers", str(layout.ACCOUNTS))
+    for client in clients:
+        _run("usermod", "--append", "--groups", layout.CLIENT_GROUP, "--", client)
+    shutil.chown(layout.CONFIG, "root", layout.USER)
+    layout.CONFIG.chmod(0o640)  # the broker's URL may hold a password
+    for directory in filter(None, (layout.STATE, config.state_dir, config.record.directory)):
+        if not directory.exists():
+            directory.mkdir(0o700, parents=True)
+            shutil.chown(directory, layout.USER, layout.USER)
+
+
+def make_keys(identity: Path, name: str | None) -> Path:
+    """Gives the request, which anyone may read. The unit keeps its name unless given another."""
+    request = identity / files.REQUEST
+    identity.mkdir(parents=True, exist_ok=True)
+    if name or not (request.exists() or (identity / files.CERTIFICATE).exists()):
+        files.make_request(identity, name or os.uname().nodename)
+    for key in (identity / files.KEY, identity / files.TLS_KEY):
+        if key.exists():
+            shutil.chown(key, layout.USER, layout.USER)
+    return request
+
+
+def take_certificates(issued: Path, identity: Path) -> None:
+    """Only if they are for this unit's key: a mix-up must not cost it those that it has."""
+    contents = {name: (issued / name).read_bytes() for name in ISSUED}
+    files.load_identity(issued, key_directory=identity)
+    for name, content in contents.items():
+        write_atomically(identity / name, content)
+
+
+def place_units(config: Config, profile: Profile) -> None:
+    drop_in, can_unit = texts.drop_in(config, profile), texts.can_unit(config.can, profile)
+    _write(layout.UNITS / layout.SERVICE, (profiles.DIRECTORY / layout.SERVICE).read_text())
+    _write(layout.DROP_IN, drop_in)
+    _remove_unit(layout.CAN_SERVICE)
+    if can_unit is not None:
+        _write(layout.UNITS / layout.CAN_SERVICE, can_unit)
+        _run("systemctl", "enable", layout.CAN_SERVICE)
+    _run("systemctl", "enable", layout.SERVICE)
+    layout.LINK.unlink(missing_ok=True)
+    layout.LINK.symlink_to(layout.PROGRAM)
+    if is_booted():
+        _run("systemctl", "daemon-reload")
+        if can_unit is not None:  # the hat may need a reboot first, so its failure is not ours
+            _run("systemctl", "restart", "--no-block", layout.CAN_SERVICE)
+
+
+def restart() -> None:
+    """Returns once the agent has said that it is ready."""
+    try:
+        _run("systemctl", "restart", layout.SERVICE)
+    except MotorcadeError:
+        raise MotorcadeError(
+            "the agent did not start; `sudo motorcade doctor` and `journalctl -u motorcade` say why"
+        ) from None
+
+
+def remove(*, purge: bool) -> None:
+    """Without `purge` the user stays too, so that no later account comes to own the keys."""
+    for unit in (layout.SERVICE, layout.CAN_SERVICE):
+        _remove_unit(unit)
+    for file in (layout.DROP_IN, layout.ACCOUNTS, layout.LINK):
+        file.unlink(missing_ok=True)
+    with suppress(OSError):  # it holds the owner's own overrides
+        layout.DROP_IN.parent.rmdir()
+    if is_booted():
+        _run("systemctl", "daemon-reload")
+    kept = (layout.HOME, layout.STATE)
+    for directory in (local_api.SYSTEM_SOCKET.parent, *(kept if purge else ()), layout.PREFIX):
+        if directory.exists():
+            shutil.rmtree(directory)
+    if purge and has_user(layout.USER):
+        _run("userdel", layout.USER)
+        _run("groupdel", "--force", layout.CLIENT_GROUP)
+
+
+def has_user(name: str) -> bool:
+    try:
+        pwd.getpwnam(name)
+    except KeyError:
+        return False
+    return True
+
+
+def _remove_unit(name: str) -> None:
+    if (layout.UNITS / name).exists():
+        _run("systemctl", "disable", *(["--now"] if is_booted() else []), name)
+        (layout.UNITS / name).unlink()
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, text.encode())
+
+
+def _run(*command: str) -> None:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        raise MotorcadeError(f"`{' '.join(command)}` failed: {' '.join(done.stderr.split())}")
