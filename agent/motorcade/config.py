@@ -1,13 +1,15 @@
 """An agent's config file."""
 
+from functools import partial
 from pathlib import Path
 
 from msgspec import field
 
-from motorcade import local_api, settings
+from motorcade import local_api, profiles, settings
 from motorcade.node import NodeSettings
 from motorcade.runtime.broker_settings import BrokerSettings
 from motorcade.runtime.executor import ComputeSettings
+from motorcade.runtime.metrics import MetricsSettings
 from motorcade.runtime.recording import RecordSettings
 from motorcade.vehicle.settings import CanSettings, GnssSettings
 
@@ -16,14 +18,20 @@ class Config(NodeSettings, frozen=True, kw_only=True):
     """Paths are relative to the file."""
 
     identity: Path
+    profile: str | None = None  # a shipped one's name, or a .toml file; it gives defaults
     socket: Path = field(default_factory=local_api.default_socket)
+    socket_group: str | None = None  # whose members may use the socket, besides the agent's user
     state_dir: Path | None = None  # by default the user's own, with a folder for each identity
     broker: BrokerSettings = field(default_factory=BrokerSettings)
     gnss: GnssSettings = field(default_factory=GnssSettings)
     can: CanSettings = field(default_factory=CanSettings)
     compute: ComputeSettings = field(default_factory=ComputeSettings)
+    metrics: MetricsSettings = field(default_factory=MetricsSettings)
     record: RecordSettings = field(default_factory=RecordSettings)
 
 
 def load_config(path: Path, overrides: list[str] | None = None) -> Config:
-    return settings.load(Config, path, overrides or ())
+    table, defaults = settings.read_table(path), partial(profiles.beneath, source=path)
+    return settings.convert(
+        Config, table, str(path), path.parent, overrides or (), complete=defaults
+    )

@@ -4,7 +4,7 @@ import difflib
 import math
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -70,10 +70,19 @@ def read_table(path: Path) -> Table:
         raise InputError(f"{path}: not valid TOML: {error}") from None
 
 
-def convert(
-    shape: type[S], table: Table, source: str, directory: Path, overrides: Iterable[str] = ()
+def convert(  # noqa: PLR0913
+    shape: type[S],
+    table: Table,
+    source: str,
+    directory: Path,
+    overrides: Iterable[str] = (),
+    *,
+    complete: Callable[[Table], Table] = dict,
 ) -> S:
-    """Check a table against its shape. Paths in it are relative to `directory`."""
+    """Check a table against its shape. Paths in it are relative to `directory`.
+
+    `complete` may add defaults, once the overrides are in.
+    """
 
     def resolve(kind: type, value: object) -> object:
         if not isinstance(value, str | Path):
@@ -82,8 +91,7 @@ def convert(
             return Location(value)
         if kind is Reference and not str(value).partition(":")[0].endswith(".py"):
             return Reference(value)
-        base = Path() if isinstance(value, _Typed) else directory
-        return kind((base / Path(value).expanduser()).absolute())
+        return kind((base_of(value, directory) / Path(value).expanduser()).absolute())
 
     info = shapes.type_info(shape)
     table = _spelled(table, info, source, "")
@@ -91,10 +99,15 @@ def convert(
         _override(table, override)
         table = _spelled(table, info, f"--set {override}", "")
     try:
-        return msgspec.convert(table, shape, dec_hook=resolve)
+        return msgspec.convert(complete(table), shape, dec_hook=resolve)
     except msgspec.ValidationError as error:
         cause, _, place = str(error).partition(" - at `$.")
         raise InputError(": ".join(filter(None, (source, place.rstrip("`"), cause)))) from None
+
+
+def base_of(value: object, directory: Path) -> Path:
+    """What a path in a table is relative to."""
+    return Path() if isinstance(value, _Typed) else directory
 
 
 def plain(settings: Settings) -> Table:

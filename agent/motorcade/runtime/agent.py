@@ -15,6 +15,7 @@ from motorcade.config import Config
 from motorcade.context import Context
 from motorcade.jobs import JobReport, Submission
 from motorcade.node import Node, NodeSettings
+from motorcade.runtime import logs, metrics
 from motorcade.runtime.alarm import Alarm
 from motorcade.runtime.api_server import ApiServer
 from motorcade.runtime.executor import Executor
@@ -22,7 +23,10 @@ from motorcade.runtime.identity_files import load_identity
 from motorcade.runtime.inputs import CanInput, GnssInput
 from motorcade.runtime.mqtt import Connection
 from motorcade.runtime.recording import Recorder
+from motorcade.runtime.silence import why_silent
 from motorcade.runtime.storage import Storage
+from motorcade.runtime.systemd import Notifier
+from motorcade.runtime.task_log import TaskLog
 from motorcade.status import Status
 from motorcade.vehicle.state import VehicleState
 from motorcade.wire import frames, topics
@@ -40,6 +44,9 @@ class Agent:
         now = self._now = asyncio.get_running_loop().time
         self._config = config
         self._executor = executor
+        self._notifier = Notifier()
+        self._task_log = TaskLog()
+        self._export = metrics.exporter() if config.metrics.port else None
         self._id = identity.id.hex()
         self._listen_prefix = config.broker.listen_prefix or config.broker.prefix
         state = VehicleState(config.gnss.fixed_position)
@@ -78,6 +85,8 @@ class Agent:
         parts = [self._connection.run(), *(device.run() for device in self._inputs.values())]
         if self._recorder is not None:
             parts.append(self._recorder.run())
+        if self._export is not None:
+            parts.append(self._export(self._config.metrics, self.status))
         tasks = [asyncio.ensure_future(part) for part in (*parts, self._open())]
         stopping = asyncio.ensure_future(stop.wait())
         try:
@@ -103,18 +112,21 @@ class Agent:
         shell = {name: device.status() for name, device in self._inputs.items()}
         shell["broker"] = self._connection.status()
         shell["workers"] = self._executor.status()
+        shell["tasks"] = self._task_log.status()
         shell["process"] = {"pid": os.getpid(), "storage_error": self._storage.last_error}
         if self._recorder is not None:
             shell["record"] = self._recorder.status()
-        return structs.replace(self.node.status(self._now()), shell=shell)
+        known = self.node.status(self._now())
+        return structs.replace(known, shell=shell, why_silent=why_silent(known.why_silent, shell))
 
     async def _open(self) -> None:
         """Beacons need not wait for a model to load, but an application's tasks must."""
         await self._executor.open(self._on_report, self.node.on_capacity)
-        await self._api.open()
+        await self._api.open(self._config.socket_group)
         services = ", ".join(self.node.compute.capacity.services) or "nothing"
         name = self.node.context.identity.name
         log.info("%s (%s) serves %s; socket %s", name, self._id, services, self._config.socket)
+        await self._notifier.run(lambda: self.status().why_silent or "beaconing")
 
     def _on_payload(self, _topic: str, payload: bytes) -> None:
         received = frames.unpack(payload)
@@ -133,6 +145,7 @@ class Agent:
     def _submit(self, ticket: int, submission: Submission) -> None:
         if self._recorder is not None:
             self._recorder.submitted(ticket, submission)
+        self._task_log.submitted(ticket, submission)
         self.node.submit(self._now(), ticket, submission)
         self._act()
 
@@ -163,6 +176,7 @@ class Agent:
                 case effects.Run():
                     self._executor.start(effect.job)
                 case effects.Finish():
+                    self._task_log.finished(effect.outcome)
                     self._api.finish(effect.outcome)
                 case effects.Abort():
                     self._executor.abort(effect.job)
@@ -193,7 +207,6 @@ def run_until_signalled(build: Callable[[], Agent]) -> None:
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         await build().run(stop)
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
-    logging.getLogger("motorcade").setLevel(logging.INFO)
+    logs.configure()
     with contextlib.suppress(KeyboardInterrupt):
         asyncio.run(main())

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import os
+import shutil
 import socket
 from collections.abc import Callable
 from pathlib import Path
@@ -36,9 +37,14 @@ class ApiServer:
         self._streams: set[Stream] = set()
         self._server: asyncio.AbstractServer | None = None
 
-    async def open(self) -> None:
+    async def open(self, group: str | None = None) -> None:
         try:
             listener = self._bind()
+            if group is not None:
+                shutil.chown(self._path, group=group)
+                self._path.chmod(0o660)
+        except LookupError:
+            raise InputError(f"socket_group: there is no group {group!r}") from None
         except OSError as error:
             raise InputError(f"socket {self._path}: {error.strerror or error}") from None
         loop = asyncio.get_running_loop()

@@ -72,8 +72,8 @@ class BulletinFile(Record, frozen=True, tag="motorcade-bulletin/1"):
     bulletin: Signed
 
 
-def load_identity(directory: Path) -> Identity:
-    key = _load_key(directory)
+def load_identity(directory: Path, key_directory: Path | None = None) -> Identity:
+    key = _load_key(key_directory or directory)
     issued = read_record(CertificateFile, directory / CERTIFICATE, _COPY_IN)
     bulletin = read_record(BulletinFile, directory / BULLETIN, _COPY_IN).bulletin
     if open_statement(Bulletin, bulletin, issued.fleet_key) is None:

@@ -17,12 +17,16 @@ import onnxruntime  # type: ignore[import-untyped]
 PROVIDERS = ("TensorrtExecutionProvider", "CUDAExecutionProvider", "CPUExecutionProvider")
 
 
-def session(model: str | os.PathLike[str] | bytes) -> "onnxruntime.InferenceSession":
+def session(
+    model: str | os.PathLike[str] | bytes, profile_to: Path | None = None
+) -> "onnxruntime.InferenceSession":
     """Load a model, or its file, on the best providers that this board has."""
     available = onnxruntime.get_available_providers()
     options = onnxruntime.SessionOptions()
     # Threads that spin between tasks would take the CPU from a vehicle that is doing nothing.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if profile_to is not None:
+        options.enable_profiling, options.profile_file_prefix = True, str(profile_to)
     providers = [name for name in PROVIDERS if name in available]
     return onnxruntime.InferenceSession(model, options, providers=providers)
 
