@@ -27,7 +27,7 @@ class SystemSettings(Settings, frozen=True):
     """What `install` and `doctor` need to know of the board's operating system."""
 
     groups: tuple[Annotated[str, Meta(pattern=r"\A[a-z_][a-z0-9_-]*\Z")], ...] = ()
-    gpu_devices: tuple[str, ...] = ()
+    gpu_devices: tuple[Annotated[str, Meta(pattern=r"\A/dev/[\w/.-]+\Z")], ...] = ()
     boot_file: str | None = None
     boot_lines: tuple[Line, ...] = ()
     can_commands: tuple[Line, ...] = ()  # with {interface}, {bitrate} and {listen_only}

@@ -88,7 +88,9 @@ def can_link(settings: CanSettings, profile: Profile, link: Mapping[str, Any] | 
     if "UP" not in link["flags"]:
         return Finding("can link", "fail", f"{interface} is down", bring_up)
     controller = link.get("linkinfo", {}).get("info_data", {})
-    bitrate, state = controller.get("bittiming", {}).get("bitrate"), controller.get("state")
+    # An adapter with a list of fixed rates has the second key.
+    bitrate = controller.get("bittiming", {}).get("bitrate") or controller.get("bittiming_bitrate")
+    state = controller.get("state")
     detail = f"{interface} is up" + (f" at {bitrate} bit/s" if bitrate else "")
     if bitrate and settings.bitrate and abs(bitrate / settings.bitrate - 1) > 0.01:
         return Finding("can link", "fail", f"{detail}, not {settings.bitrate}", bring_up)

@@ -46,8 +46,11 @@ def drop_in(config: Config, profile: Profile) -> str:
         for directory in (config.state_dir, config.record.directory)
         if directory is not None and not directory.is_relative_to(layout.STATE)
     ]
-    if profile.system.gpu_devices:
+    if devices := profile.system.gpu_devices:
+        there = " && ".join(f"test -e {device}" for device in devices)
         lines += [
+            "# A model that loads before the GPU's driver would stay on the CPU.",
+            f"ExecStartPre=-timeout 30 sh -c 'until {there}; do sleep 0.2; done'",
             "# The GPU's many nodes change with each release, so their groups alone guard them.",
             "DeviceAllow=char-* rw",
         ]
