@@ -24,8 +24,15 @@ CARS = [f"car{number}" for number in range(1, 6)]
 ADDRESS = "127.0.0.2"  # in the certificate only if the page's --address put it there
 
 # A board is a directory here. `serve` does not return, so its arguments are kept for the tests.
+# tests/agent/boards/test_service.py follows the same steps with the real installer.
 STAND_INS = """
-ssh() { board=$1; shift; $(echo "$@" | sed "s|/etc|boards/$board/etc|"); }
+ssh() {
+    home=boards/$1/etc/motorcade/identity
+    case "$*" in
+        *install.py*) motorcade keygen $home --name $1 ;;
+        *--certificates*) cp boards/$1/$1/* $home ;;
+    esac
+}
 scp() { cp $(echo "$@" | sed -E 's|(car.):|boards/\\1|'); }
 motorcade-broker() {
     if [ $1 = serve ]; then echo "${@:2}" >served; else command motorcade-broker "$@"; fi
