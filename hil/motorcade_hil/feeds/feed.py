@@ -1,5 +1,6 @@
 """One vehicle's emulated GNSS receiver and CAN bus."""
 
+import asyncio
 import time
 
 import can
@@ -7,32 +8,45 @@ import can
 from motorcade.settings import Location
 from motorcade.vehicle.readings import Fix, Motion
 from motorcade.vehicle.settings import CanSettings, GnssSettings
+from motorcade_hil.bench.settings import Wires
 from motorcade_hil.feeds import encoding
 from motorcade_hil.feeds.ports import Listener, Port, SocketcandListener
+from motorcade_hil.feeds.wires import CanWire, SerialWire
+
+_NO_WIRES = Wires()
 
 
 class Feed:
     """Serves NMEA over TCP and CAN as socketcand does. As on a wire, nothing waits for a reader."""
 
-    def __init__(self, gnss: Port, bus: Port) -> None:
+    def __init__(self, gnss: Port | SerialWire, bus: "_Socketcand | CanWire", wires: Wires) -> None:
         self._gnss, self._bus = gnss, bus
-        self.gnss_settings = GnssSettings(source=Location(f"tcp://{gnss.address}"))
+        ports = {name: one for name, one in (("gnss", gnss), ("can", bus)) if isinstance(one, Port)}
+        self.served = {name: port.endpoint for name, port in ports.items()}
+        receiver = wires.board_serial or f"tcp://{ports['gnss'].address}"
+        self.gnss_settings = GnssSettings(source=Location(receiver), baud=wires.baud)
         self.can_settings = CanSettings(
-            source=Location(f"socketcand://{bus.address}/can0"),
+            source=Location(wires.board_can or f"socketcand://{ports['can'].address}/can0"),
+            bitrate=wires.bitrate,
             dbc=encoding.DBC,
             signals=encoding.signal_map(),
         )
 
     @classmethod
-    async def open(cls, host: str = "127.0.0.1") -> "Feed":
-        gnss, bus = Port(), Port()
-        await gnss.open(host, Listener)
+    async def open(cls, host: str = "127.0.0.1", wires: Wires = _NO_WIRES) -> "Feed":
+        """A sensor that has a wire goes down that, and not over the network."""
+        gnss = Port() if wires.serial is None else SerialWire(wires.serial, wires.baud)
+        if isinstance(gnss, Port):
+            await gnss.open(host, Listener)
         try:
+            if wires.can is not None:  # some adapters take seconds to open
+                return cls(gnss, await asyncio.to_thread(CanWire, wires.can, wires.bitrate), wires)
+            bus = _Socketcand()
             await bus.open(host, SocketcandListener)
         except BaseException:
             await gnss.close()
             raise
-        return cls(gnss, bus)
+        return cls(gnss, bus, wires)
 
     @property
     def gnss_connected(self) -> bool:
@@ -59,15 +73,20 @@ class Feed:
         self._gnss.send(data)
 
     def send_motion(self, motion: Motion) -> None:
-        self._bus.send(b"".join(map(_element, encoding.frames(motion))))
+        self._bus.send_frames(encoding.frames(motion))
 
     def send_frame(self, message: can.Message) -> None:
         if not message.is_remote_frame:  # for which the protocol has no form
-            self._bus.send(_element(message))
+            self._bus.send_frames([message])
 
     async def close(self) -> None:
         await self._gnss.close()
         await self._bus.close()
+
+
+class _Socketcand(Port):
+    def send_frames(self, frames: list[can.Message]) -> None:
+        self.send(b"".join(map(_element, frames)))
 
 
 def _element(frame: can.Message) -> bytes:

@@ -69,6 +69,7 @@ class Port:
             lambda: kind(self), host, 0, family=family
         )
         number = self._server.sockets[0].getsockname()[1]
+        self.endpoint = host, number
         self.address = f"[{host}]:{number}" if ":" in host else f"{host}:{number}"
 
     @property

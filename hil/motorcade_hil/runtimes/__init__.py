@@ -1,1 +1,17 @@
 """Where the nodes of a run live: in this process on a simulated clock, or in real agents."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # a board imports this package, and has no numpy
+    from motorcade_hil.runtimes.runtime import Runtime, Stage
+
+
+def make_runtime(stage: "Stage") -> "Runtime":
+    """With a bench, even simulated vehicles keep to the clock."""
+    if stage.scenario.fleet.runtime == "sim":
+        from motorcade_hil.runtimes.sim import SimRuntime
+
+        return SimRuntime(stage)
+    from motorcade_hil.runtimes.process import ProcessRuntime
+
+    return ProcessRuntime(stage)

@@ -4,6 +4,7 @@ Each holds the reading end of a pipe that only the harness writes. However the h
 by SIGKILL, the pipe closes, and the child stops itself.
 """
 
+import gc
 import os
 import signal
 import subprocess
@@ -18,8 +19,10 @@ GRACE_S = 5.0
 class Child:
     """An agent or a broker, with its output in a log."""
 
-    def __init__(self, log: Path, *arguments: object) -> None:
+    def __init__(self, log: Path, *arguments: object, within: Path | None = None) -> None:
+        """`within` is a run's folder on a board, whose `site` comes before what is installed."""
         self.log = log
+        env = None if within is None else {**os.environ, "PYTHONPATH": str(within / "site")}
         with log.open("ab") as file:
             self._start = file.tell()
             # In a session of its own, so that Ctrl-C reaches the harness alone.
@@ -29,6 +32,8 @@ class Child:
                 stdout=file,
                 stderr=file,
                 start_new_session=True,
+                cwd=within,
+                env=env,
             )
         self.pid = self._process.pid
         self.poll = self._process.poll
@@ -65,13 +70,16 @@ def _end_with_harness() -> None:
 
 def main() -> int:
     threading.Thread(target=_end_with_harness, daemon=True).start()
-    if sys.argv.pop(1) == "broker":
+    if (kind := sys.argv.pop(1)) == "broker":
         from motorcade_broker import cli
 
         return cli.main()
+    gc.disable()  # imports make many objects and no garbage
     from motorcade_hil.runtimes import launcher
 
-    return launcher.main(Path(sys.argv[1]), Path(sys.argv[2]))
+    gc.freeze()
+    gc.enable()
+    return launcher.main(Path(sys.argv[1]), Path(sys.argv[2]), modelled=kind == "agent")
 
 
 if __name__ == "__main__":

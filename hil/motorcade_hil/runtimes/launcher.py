@@ -64,13 +64,17 @@ class ModelledExecutor:
         self._timers.run_until(self._now())
 
 
-def main(config_path: Path, board_path: Path) -> int:
+def main(config_path: Path, board_path: Path, *, modelled: bool) -> int:
+    """On a real board the CPU is not modelled, and nothing is held."""
     board = msgspec.json.decode(board_path.read_bytes(), type=Board)
-    try:
+
+    def build() -> Agent:
         config = load_config(config_path)
-        run_until_signalled(
-            lambda: Agent(config, ModelledExecutor(WorkerPool(config.compute), board), board.node)
-        )
+        pool = WorkerPool(config.compute)
+        return Agent(config, ModelledExecutor(pool, board) if modelled else pool, board.node)
+
+    try:
+        run_until_signalled(build)
     except MotorcadeError as error:
         sys.stderr.write(f"{error}\n")
         return error.exit_status

@@ -1,0 +1,103 @@
+"""A companion's part in one run: its files, and the agent that it starts from them."""
+
+import asyncio
+import hashlib
+import os
+import shutil
+import zipfile
+from pathlib import Path
+
+from motorcade_hil.bench import messages
+from motorcade_hil.bench.line import PIECE_BYTES, Line
+from motorcade_hil.bench.tunnels import Tunnels
+from motorcade_hil.runtimes.child import Child
+
+WATCH_S = 0.1
+
+
+class RebootWanted(Exception):  # noqa: N818
+    """The scenario has planned one."""
+
+
+class Tenancy:
+    """`root` is emptied before and after, unless the same run goes on across a reboot."""
+
+    def __init__(self, line: Line, root: Path, run: str) -> None:
+        self._line = line
+        self._root = root
+        self._child: Child | None = None
+        self._watching: asyncio.Task[None] | None = None
+        self.tunnels = Tunnels(line, {messages.API: root / messages.SOCKET}, dialled=True)
+        mark = root / "run"
+        if root.exists() and not (mark.exists() and mark.read_text() == run):
+            shutil.rmtree(root)
+        root.mkdir(mode=0o700, exist_ok=True)
+        mark.write_text(run)
+
+    async def hold(self, lease_s: float) -> None:
+        """Raises OSError when the run is over, or RebootWanted."""
+        rebooting = False
+        try:
+            await self._line.hold(lease_s, self._on_message)
+        except RebootWanted:
+            rebooting = True
+            raise
+        finally:
+            self.tunnels.close()
+            if self._watching is not None:
+                self._watching.cancel()
+            if self._child is not None:
+                self._child.kill()
+                self._child.wait()
+            if not rebooting:
+                shutil.rmtree(self._root, ignore_errors=True)
+
+    def _on_message(self, message: messages.Message) -> None:
+        match message:
+            case messages.Data() | messages.Connect():
+                self.tunnels.on_message(message)
+            case messages.Put():
+                self._put(message)
+            case messages.Install():
+                self._install(message.sha256)
+            case messages.Start():
+                self._start(modelled=message.modelled)
+            case messages.Stop() if self._child is not None:
+                (self._child.kill if message.kill else self._child.ask_to_stop)()
+            case messages.Reboot():
+                raise RebootWanted
+
+    def _put(self, piece: messages.Put) -> None:
+        path = (self._root / piece.path).resolve()
+        if not path.is_relative_to(self._root):
+            raise ConnectionError(f"the harness sent {piece.path!r}, outside the run's folder")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        mode = "ab" if piece.offset else "wb"
+        with open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(piece.data)
+
+    def _install(self, sha256: str) -> None:
+        wheel = self._root / messages.WHEEL
+        if hashlib.sha256(wheel.read_bytes()).hexdigest() != sha256:
+            raise ConnectionError("the wheel on disk is not the one that the harness sent")
+        with zipfile.ZipFile(wheel) as archive:
+            archive.extractall(self._root / "site")
+
+    def _start(self, *, modelled: bool) -> None:
+        root = self._root
+        (log := root / "agent.log").write_bytes(b"")
+        kind = "agent" if modelled else "board"
+        self._child = Child(log, kind, root / messages.CONFIG, root / messages.BOARD, within=root)
+        self._watching = asyncio.create_task(self._watch(self._child))
+
+    async def _watch(self, child: Child) -> None:
+        with child.log.open("rb") as log:
+            ended = False
+            while not ended:
+                await asyncio.sleep(WATCH_S)
+                ended = child.poll() is not None
+                while data := log.read(PIECE_BYTES):
+                    self._line.send(messages.Output(data))
+                    await self._line.drain()
+        child.wait()
+        self._line.send(messages.Ended(child.last_words()[:1000]))

@@ -1,0 +1,77 @@
+"""`motorcade-hil board`."""
+
+import argparse
+import asyncio
+import contextlib
+import fcntl
+import logging
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from motorcade import local_api
+from motorcade.errors import InputError, MotorcadeError
+from motorcade_hil.bench.companion import Companion
+from motorcade_hil.bench.pairing import read_pairing
+from motorcade_hil.bench.tenancy import RebootWanted
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "It runs whatever code its harness sends. Never start it on a road unit."
+    harness = parser.add_mutually_exclusive_group(required=True)
+    harness.add_argument(
+        "pairing", nargs="?", type=Path, metavar="PAIRING", help="from `motorcade-hil pair`"
+    )
+    harness.add_argument(
+        "--stdio", action="store_true", help="serve the harness that started this container"
+    )
+    parser.add_argument("--profile", metavar="NAME", help="the firmware profile of this board")
+    parser.add_argument(
+        "--work",
+        type=Path,
+        default=local_api.state_home() / "bench",
+        metavar="DIR",
+        help="keep a run's files here (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--reboot",
+        type=shlex.split,
+        metavar="COMMAND",
+        help="carries out a planned reboot; without it, only the companion restarts",
+    )
+    parser.add_argument("--once", action="store_true", help="exit after one run")
+
+
+def run(args: argparse.Namespace) -> None:
+    pairing = None if args.stdio else read_pairing(args.pairing)
+    args.work.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        fcntl.flock(os.open(args.work, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise InputError(f"{args.work}: another companion works here; choose --work") from None
+    logging.basicConfig(format="%(asctime)s %(message)s", level=logging.INFO)
+    companion = Companion(args.work.resolve() / "motorcade-run", args.profile)
+
+    async def serve() -> None:
+        work = companion.dial(pairing, once=args.once) if pairing else companion.attend()
+        task = asyncio.create_task(work)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        with contextlib.suppress(asyncio.CancelledError):
+            await task
+
+    try:
+        asyncio.run(serve())
+    except RebootWanted:
+        _reboot(args.reboot)
+
+
+def _reboot(command: list[str] | None) -> None:
+    if not command:
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])  # noqa: S606
+    if status := subprocess.call(command):
+        raise MotorcadeError(f"--reboot: {shlex.join(command)} ended with status {status}")
+    signal.pause()  # to dial in before the board goes down would make that look unplanned
