@@ -28,6 +28,7 @@ class Stage:
     logs: Path | None
     incidents: list[str] = field(default_factory=list)  # each makes the run a failed one
     notes: list[str] = field(default_factory=list)
+    invalid: list[str] = field(default_factory=list)  # each makes it say nothing about the code
 
 
 class Runtime(Protocol):
