@@ -1,0 +1,148 @@
+"""Everything that one node does for learning, behind the few calls that the node makes."""
+
+from collections.abc import Callable
+
+import msgspec
+from msgspec import structs
+
+from motorcade.beacon.table import LEASE_S, NeighbourTable
+from motorcade.context import Context
+from motorcade.errors import InputError
+from motorcade.learning.checkpoint import STORAGE_KEY, Checkpoint
+from motorcade.learning.courier import Courier
+from motorcade.learning.errand import Errand
+from motorcade.learning.member import Member
+from motorcade.learning.purse import Purse
+from motorcade.learning.server import Server
+from motorcade.learning.settings import LearningSettings
+from motorcade.learning.shelf import Shelf
+from motorcade.learning.workers import Workers
+from motorcade.link.link import Link
+from motorcade.link.peers import Peer
+from motorcade.offload.compute import Compute
+from motorcade.vehicle.state import VehicleState
+from motorcade.wire.learning import Commission, End, OfTask, Pay, Progress
+from motorcade.wire.learning_task import Order, Overview, Report, Task
+
+
+class Learner:
+    """It serves or hands over one task at a time, and may train for others meanwhile."""
+
+    def __init__(  # noqa: PLR0913
+        self,
+        context: Context,
+        settings: LearningSettings,
+        *,
+        link: Link,
+        table: NeighbourTable,
+        state: VehicleState,
+        compute: Compute,
+        is_busy: Callable[[], bool],
+    ) -> None:
+        self._context, self._settings = context, settings
+        self._courier = courier = Courier(context, link, table)
+        self._shelf = Shelf(context, settings, state)
+        self._workers = Workers(context, compute, is_busy)
+        self.purse = Purse(context, courier)
+        self._member = Member(context, settings, courier, self._shelf, self._workers)
+        self._current: Server | Errand | None = None
+        self._answering: set[bytes] = set()  # requesters with a report on its way
+        self.give_way = self._workers.give_way
+        for kind in OfTask.__subclasses__():
+            link.on(kind, self._on_message)
+        context.load(STORAGE_KEY, self._on_loaded)
+
+    def obey(self, order: Order) -> Overview:
+        """Raises InputError for a task that cannot start."""
+        if order.stop and self._current is not None:
+            self._current.end("stopped")
+        if order.start is not None:
+            if objection := self._occupation() or (
+                order.host is None and self._shelf.lack(order.start)
+            ):
+                raise InputError(objection)
+            if order.host is None:
+                self._serve(self._context.entropy(12), order.start, None)
+            else:
+                self._current = Errand(
+                    self._context, self._courier, self.purse, order.start, order.host
+                )
+        report = None if self._current is None else self._current.report
+        if report is not None and not order.with_model:
+            report = structs.replace(report, model=None)
+        return Overview(report, list(self.purse.earnings.values()), self._workers.fault)
+
+    def _occupation(self) -> str | None:
+        if self._current is None or self._current.report.ended:
+            return None
+        return f"{self._context.identity.name} has a task under way; wait for it, or stop it"
+
+    def _serve(self, task: bytes, terms: Task, requester: bytes | None) -> None:
+        report = Report(task=task.hex(), server=self._context.identity.name)
+        saved = Checkpoint(task=task, terms=terms, requester=requester, report=report)
+        self._server(saved).begin()
+
+    def _server(self, saved: Checkpoint) -> Server:
+        self._current = server = Server(
+            self._context,
+            saved,
+            courier=self._courier,
+            shelf=self._shelf,
+            workers=self._workers,
+            purse=self.purse,
+        )
+        return server
+
+    def _on_loaded(self, _succeeded: bool, value: bytes | None) -> None:  # noqa: FBT001
+        try:
+            if value is not None and self._current is None:
+                server = self._server(msgspec.msgpack.decode(value, type=Checkpoint))
+                self._context.timers.after(LEASE_S, server.begin)  # once neighbours are heard
+        except msgspec.DecodeError:
+            self._context.counters["storage.damaged"] += 1
+
+    def _on_message(self, peer: Peer, message: OfTask) -> None:
+        current = self._current
+        ours = current is not None and current.report.task == message.task.hex()
+        hosted = ours and isinstance(current, Server) and current.saved.requester == peer.id
+        if isinstance(message, Commission | End):
+            self._on_commission(peer, message, current if hosted else None)
+        elif isinstance(message, Pay):
+            if hosted or self._member.works_for(peer.id, message.task):
+                self.purse.on_pay(peer, message)
+        elif current and ours and (isinstance(current, Server) or isinstance(message, Progress)):
+            current.on_message(peer, message)
+        else:
+            self._member.on_message(peer.id, message)
+
+    def _on_commission(
+        self, peer: Peer, message: Commission | End, hosted: Server | Errand | None
+    ) -> None:
+        terms = message.terms if isinstance(message, Commission) else None
+        if hosted is not None:
+            if isinstance(message, End):
+                hosted.end("stopped")
+            report = hosted.report
+        elif refusal := self._host(peer, message.task, terms):
+            name = self._context.identity.name
+            report = Report(task=message.task.hex(), server=name, phase="failed", detail=refusal)
+        else:
+            return
+        if peer.id not in self._answering:
+            self._answering.add(peer.id)
+            shown = report if report.ended else structs.replace(report, model=None)
+            progress = Progress(message.task, shown)
+            self._courier.link.send(peer, progress, lambda _: self._answering.discard(peer.id))
+
+    def _host(self, peer: Peer, task: bytes, terms: Task | None) -> str | None:
+        """Begin to serve another node's task, or say why not."""
+        name, most = self._context.identity.name, self._settings.host_budget
+        if most is None:
+            return f"{name} hosts no tasks: it has no learning.host_budget"
+        if terms is None:
+            return f"{name} does not have this task"
+        if refusal := self._occupation() or self._shelf.lack(terms):
+            return refusal
+        budget = most if terms.budget is None else min(terms.budget, most)
+        self._serve(task, structs.replace(terms, budget=budget), peer.id)
+        return None

@@ -1,0 +1,91 @@
+"""One vehicle's side of the negotiation: it finds its own moves, and judges those of others.
+
+It has no timer. The register calls again until it has an answer, and each call repeats what was
+lost.
+"""
+
+from motorcade.context import Context
+from motorcade.learning.courier import Courier
+from motorcade.learning.game import Coalition, Game
+from motorcade.wire.learning import Ask, Call, Consent, Move, Stay, Wait, consent_bytes
+
+DIRECT_TRIES = 3  # after these, a member that may be out of our reach is asked through the server
+
+
+class Negotiator:
+    """`vehicles` and the game's holdings are both by seat."""
+
+    def __init__(  # noqa: PLR0913
+        self,
+        context: Context,
+        courier: Courier,
+        *,
+        task: bytes,
+        server: bytes,
+        vehicles: list[bytes],
+        game: Game,
+    ) -> None:
+        self._key = context.identity.key
+        self._courier = courier
+        self._task, self._server = task, server
+        self._vehicles, self._game = vehicles, game
+        self._seat = vehicles.index(context.identity.id)
+        self._call: Call | None = None
+        self._refused: set[Coalition] = set()
+        self._target: Coalition | None = None
+        self._consents: dict[int, bytes] = {}
+        self._tries = 0
+
+    def on_call(self, call: Call) -> None:
+        seats = [seat for coalition in call.partition for seat in coalition]
+        if (
+            self._seat in seats
+            and all(call.partition)
+            and max(seats) < len(self._vehicles)
+            and (self._call is None or call.version >= self._call.version)
+        ):
+            self._call = call
+            self._decide(call)
+
+    def on_ask(self, sender: bytes, ask: Ask) -> None:
+        if self._seat in ask.target and max(*ask.target, ask.mover) < len(self._vehicles):
+            agreed = self._game.consents(self._seat, ask.target, ask.mover)
+            words = consent_bytes(self._task, ask.mover, ask.target)
+            signature = self._key.sign(words) if agreed else None
+            self._courier.tell(sender, Consent(self._task, ask, signature))
+
+    def on_consent(self, sender: bytes, consent: Consent) -> None:
+        ask = consent.ask
+        if (
+            self._call is None
+            or ask.target != self._target
+            or ask.member not in ask.target - self._consents.keys()
+            or sender not in {self._server, self._vehicles[ask.member]}
+        ):
+            return
+        if consent.signature is None:
+            self._refused.add(ask.target)
+        else:
+            self._consents[ask.member] = consent.signature
+        if consent.signature is None or len(self._consents) == len(ask.target):
+            self._decide(self._call)
+
+    def _decide(self, call: Call) -> None:
+        tell, task = self._courier.tell, self._task
+        # Whether a member would consent follows from the roster, so no hopeless Ask is sent.
+        moves = self._game.moves(self._seat, call.partition)
+        target = next((one for one in moves if one not in self._refused), None)
+        if target != self._target:
+            self._target, self._consents, self._tries = target, {}, 0
+        if target is None:
+            tell(self._server, Stay(task, call.version))
+        elif missing := sorted(target - self._consents.keys()):
+            self._tries += 1
+            for member in missing:
+                way = self._vehicles[member] if self._tries <= DIRECT_TRIES else self._server
+                tell(way, Ask(task, self._seat, member, target))
+            tell(self._server, Wait(task))
+        else:
+            home = next(coalition for coalition in call.partition if self._seat in coalition)
+            consents = tuple(self._consents[member] for member in sorted(target))
+            tell(self._server, Move(task, home, target, consents))

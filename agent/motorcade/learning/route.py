@@ -1,0 +1,26 @@
+"""The order in which a model visits a coalition's members, so that it sees one mixed data set."""
+
+import itertools
+import random
+from collections.abc import Sequence
+
+# A member's place in the coalition, the first of its blocks to train on, and how many.
+Stop = tuple[int, int, int]
+
+
+def plan(blocks: Sequence[int], laps: int, epochs: int, rng: random.Random) -> list[Stop]:
+    """Each member's blocks in up to `laps` turns an epoch, spread evenly along the route.
+
+    Turns that follow each other on one member are joined, so a vehicle alone is visited once.
+    """
+    timed = []
+    for member, count in enumerate(blocks):
+        turns, phase = min(laps, count), rng.random()
+        for turn in range(turns * epochs):
+            first, end = count * turn // turns, count * (turn + 1) // turns
+            timed.append(((turn + phase) / turns, member, first, end - first))
+    route = []
+    for member, together in itertools.groupby(sorted(timed), key=lambda turn: turn[1]):
+        joined = list(together)
+        route.append((member, joined[0][2], sum(turn[3] for turn in joined)))
+    return route

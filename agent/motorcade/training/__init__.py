@@ -1,0 +1,1 @@
+"""What workers do for learning: read data, train, average and evaluate. It needs numpy."""

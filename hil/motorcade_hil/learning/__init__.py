@@ -1,0 +1,1 @@
+"""Federated learning in a scenario: who holds which data, the task, and its figures."""
