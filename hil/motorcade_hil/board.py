@@ -6,9 +6,10 @@ from msgspec import Struct
 
 from motorcade.beacon.sender import Advert
 from motorcade.context import Context
-from motorcade.jobs import Job
+from motorcade.errors import InputError
 from motorcade.link.peers import Peer
 from motorcade.node import Node, NodeSettings
+from motorcade.offload import policies
 from motorcade.offload.policy import Policy
 from motorcade.vehicle.state import VehicleState
 from motorcade.wire.tasks import Offer
@@ -17,6 +18,9 @@ from motorcade.wire.tasks import Offer
 WORK_MARK = b"true cycles:"
 WORK = struct.Struct(">d")
 LIE = 2.5
+ORACLE = "oracle"
+
+policies.register(ORACLE, "motorcade_hil.comparing.oracle:Oracle")
 
 
 class Board(Struct, frozen=True):
@@ -29,13 +33,13 @@ class Board(Struct, frozen=True):
     service_s: dict[str, float]
     lies: bool
 
-    def cycles(self, job: Job) -> float:
-        if (seconds := self.service_s.get(job.service.partition("@")[0])) is not None:
+    def cycles(self, service: str, payload: bytes) -> float:
+        if (seconds := self.service_s.get(service.partition("@")[0])) is not None:
             return seconds * self.cpu_hz
-        start = job.payload.find(WORK_MARK, 0, 32) + len(WORK_MARK)
-        if start >= len(WORK_MARK) and len(job.payload) >= start + WORK.size:
-            return float(WORK.unpack_from(job.payload, start)[0])
-        return 8 * len(job.payload) * self.cycles_per_bit
+        start = payload.find(WORK_MARK, 0, 32) + len(WORK_MARK)
+        if start >= len(WORK_MARK) and len(payload) >= start + WORK.size:
+            return float(WORK.unpack_from(payload, start)[0])
+        return 8 * len(payload) * self.cycles_per_bit
 
     def node(
         self,
@@ -44,6 +48,8 @@ class Board(Struct, frozen=True):
         state: VehicleState,
         policy: Policy | None = None,
     ) -> Node:
+        if policy is None and settings.offload.policy.lower() == ORACLE:
+            raise InputError('offload.policy: the oracle needs fleet.runtime = "sim"')
         return (Liar if self.lies else Node)(context, settings, state, policy)
 
 
@@ -58,7 +64,7 @@ class Liar(Node):
 
         def refusal(peer: Peer, offer: Offer) -> str | None:
             reason = honest(peer, offer)
-            return None if reason == "busy" else reason
+            return None if reason in {"busy", "own-share"} else reason
 
         self.server.refusal = refusal  # type: ignore[method-assign]
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from motorcade.jobs import Capacity, Job, JobReport
+from motorcade.offload.compute import WeightedJob
 from motorcade.timers import Timer, Timers
 from motorcade_hil.board import Board
 
@@ -14,6 +15,7 @@ LOAD_PERIOD_S = (2.0, 4.0)
 @dataclass(slots=True)
 class _Work:
     left_cycles: float
+    weight: float
     began_s: float
     alone_s: float = 0.0  # how long it would have taken with the CPU to itself
     modelled_s: float | None = None  # when the model finished it
@@ -21,7 +23,7 @@ class _Work:
 
 
 class ModelledCpu:
-    """Processor sharing (LTO-ATA's eq 3 and 4), on what the board's own load leaves free."""
+    """Weighted processor sharing (LTO-ATA's eq 3 and 4), of what the board's own load leaves."""
 
     def __init__(
         self,
@@ -58,7 +60,9 @@ class ModelledCpu:
 
     def start(self, job: Job) -> None:
         self._settle()
-        self._jobs[job.id] = _Work(self._board.cycles(job), self._timers.now_s)
+        cycles = self._board.cycles(job.service, job.payload)
+        weight = job.weight if isinstance(job, WeightedJob) else 1.0
+        self._jobs[job.id] = _Work(cycles, weight, self._timers.now_s)
         self._plan()
 
     def abort(self, job: int) -> None:
@@ -80,8 +84,9 @@ class ModelledCpu:
 
     def _settle(self) -> None:
         running = self._running()
+        weights = sum(work.weight for work in running)
         for work in running:
-            share_s = (self._timers.now_s - self._settled_s) / len(running)
+            share_s = (self._timers.now_s - self._settled_s) * work.weight / weights
             work.left_cycles -= share_s * self.free_hz
             work.alone_s += share_s
         self._settled_s = self._timers.now_s
@@ -89,8 +94,9 @@ class ModelledCpu:
     def _plan(self) -> None:
         self._timers.cancel(self._next_end)
         if running := self._running():
-            first = min(running, key=lambda work: work.left_cycles)
-            delay_s = max(first.left_cycles, 0.0) * len(running) / self.free_hz
+            first = min(running, key=lambda work: work.left_cycles / work.weight)
+            share = first.weight / sum(work.weight for work in running)
+            delay_s = max(first.left_cycles, 0.0) / (share * self.free_hz)
             self._next_end = self._timers.after(delay_s, self._end, first)
 
     def _end(self, work: _Work) -> None:

@@ -1,7 +1,7 @@
 """One try at having one task run in one place. It ends once, unless it is called off first."""
 
+import math
 from collections.abc import Callable
-from typing import Literal
 
 from msgspec import Struct
 
@@ -11,19 +11,21 @@ from motorcade.link.link import Link
 from motorcade.link.peers import Peer
 from motorcade.link.sending import SILENCE_S, Transfer, patience_s
 from motorcade.offload.compute import Compute
-from motorcade.offload.policy import Candidate, Task
+from motorcade.offload.policy import Candidate, End, Task
 from motorcade.timers import Timer
 from motorcade.wire import tasks
 from motorcade.wire.tasks import Accept, Cancel, Decline, Input, Offer, Query, Result
 
 QUERY_S = 0.2  # how long a server that holds our task may be quiet before we ask
 RIDE_S = 0.005  # a payload that takes no longer than this, or a round trip, rides with its offer
+WATCH_S = 0.025
+MISSED_S = 0.015  # a beacon this late is more than jitter
 
 
 class Ending(Struct, frozen=True, gc=False):
-    """How an attempt ended. `failed` means that the service itself did."""
+    """How an attempt ended."""
 
-    end: Literal["done", "declined", "lost", "cancelled", "failed"]
+    end: End
     error: str | None = None
     output: bytes = b""
     queue_s: float = 0.0
@@ -39,13 +41,17 @@ class Attempt:
         self.server = server
         self.task = task
         self.started_s = now_s
+        self.spare = False  # it may still answer, but the task does not rely on it
         self._then = then
+
+    def transfer_s(self, elapsed_s: float, ending: Ending) -> float:  # noqa: ARG002
+        return 0.0
 
     def call_off(self) -> None:
         raise NotImplementedError
 
     def _ran(self, answer: JobReport | Result) -> None:
-        end: Literal["done", "failed"] = "done" if answer.error is None else "failed"
+        end: End = "done" if answer.error is None else "failed"
         self._then(self, Ending(end, answer.error, answer.output, answer.queue_s, answer.run_s))
 
 
@@ -68,6 +74,7 @@ class Request(Struct, frozen=True, gc=False):
     input_hash: bytes
     limit_s: float
     max_queue: int | None
+    contended: bool  # a decline is likely, and would waste a payload that rode along
 
 
 class RemoteAttempt(Attempt):
@@ -77,11 +84,15 @@ class RemoteAttempt(Attempt):
         self._context, self._link, self._peer, self._request = context, link, peer, request
         self._timer: Timer | None = None
         self._transfer: Transfer | None = None
+        self._watching: Timer | None = None
         self._answered_s = context.timers.now_s
+        self._nudged_s = -math.inf
+        self._upload_s: float | None = None
         self._signed = tasks.request_bytes(
             request.id, context.identity.id, peer.id, self.server.service, request.input_hash
         )
-        ride_bytes = (peer.rate_bps or 0.0) / 8 * max(peer.round_trip_s or 0.0, RIDE_S)
+        ride_s = 0.0 if request.contended else max(peer.round_trip_s or 0.0, RIDE_S)
+        ride_bytes = (peer.rate_bps or 0.0) / 8 * ride_s
         self._input_sent = len(request.payload) <= max(ride_bytes, link.settings.fragment_bytes)
         offer = Offer(
             request.id,
@@ -95,8 +106,24 @@ class RemoteAttempt(Attempt):
         )
         self._transfer = link.send(peer, offer, self._on_sent)
 
+    def watch(
+        self, late_s: float, overdue_s: Callable[[], float], doubt: Callable[..., None]
+    ) -> None:
+        """Call `doubt(silent=False)` after `late_s`, and `doubt(silent=True)` if it seems gone."""
+        self._late_s, self._overdue_s, self._doubt = self.started_s + late_s, overdue_s, doubt
+        self._watching = self._context.timers.after(WATCH_S, self._look)
+
+    def transfer_s(self, elapsed_s: float, ending: Ending) -> float:
+        """We time the way there. The way back is what the server leaves over, within reason."""
+        if self._upload_s is None:
+            return max(elapsed_s - ending.queue_s - ending.run_s, 0.0)
+        if ending.end != "done":
+            return self._upload_s
+        most_s = self._upload_s * (2 + len(ending.output) / (self.task.size_bytes + 500))
+        return min(max(elapsed_s - ending.queue_s - ending.run_s, 0.0), most_s)
+
     def call_off(self) -> None:
-        self._stop()
+        self._end()
         self._link.tell(self._peer.id, Cancel(self._request.id))
 
     def on_accept(self, _accept: Accept) -> None:
@@ -108,13 +135,13 @@ class RemoteAttempt(Attempt):
             self._transfer = self._link.send(self._peer, message, self._on_sent)
 
     def on_decline(self, _decline: Decline) -> None:
-        self._stop()
+        self._end()
         self._then(self, Ending("declined"))
 
     def on_result(self, result: Result) -> None:
         receipt = tasks.receipt_bytes(self._signed, result.error, result.output)
         if self._context.verify(self._peer.certificate.public_key, receipt, result.signature):
-            self._stop()
+            self._end()
             self._ran(result)
         else:
             self._context.counters["dropped.forged"] += 1
@@ -125,6 +152,8 @@ class RemoteAttempt(Attempt):
             self._lost()
             return
         self._answered_s = self._context.timers.now_s
+        if self._input_sent:
+            self._upload_s = self._answered_s - self.started_s
         delay_s = QUERY_S if self._input_sent else patience_s(self._peer)
         self._timer = self._context.timers.after(delay_s, self._ask)
 
@@ -138,6 +167,29 @@ class RemoteAttempt(Attempt):
         if timers.now_s - self._answered_s >= QUERY_S * 0.99 or not self._input_sent:
             self._link.tell(peer.id, Query(self._request.id))
         self._timer = timers.after(max(QUERY_S / 2, wait_s), self._ask)
+
+    def _look(self) -> None:
+        """A missed beacon alone is common. A server is silent if it then ignores a query too."""
+        timers, peer = self._context.timers, self._peer
+        now_s, heard_s = timers.now_s, max(peer.heard_s, self.started_s)
+        unsent_bytes = self.task.size_bytes if self._input_sent and self._upload_s is None else 0
+        wait_s = patience_s(peer, unsent_bytes)
+        if now_s - heard_s >= WATCH_S and self._overdue_s() > MISSED_S:
+            if self._nudged_s < heard_s:
+                self._nudged_s = now_s
+                if self._upload_s is not None:  # until then, the transfer does the asking
+                    self._link.tell(peer.id, Query(self._request.id))
+            elif now_s - self._nudged_s > wait_s:
+                self._doubt(silent=True)
+                return
+        self._watching = timers.after(WATCH_S, self._look)
+        if now_s >= self._late_s:
+            self._late_s = math.inf
+            self._doubt(silent=False)
+
+    def _end(self) -> None:
+        self._stop()
+        self._context.timers.cancel(self._watching)
 
     def _lost(self) -> None:
         self.call_off()

@@ -1,6 +1,7 @@
 """Finds the neighbours that could run a task: same way, in range, service installed."""
 
 import math
+from collections.abc import Mapping
 
 from motorcade import geo
 from motorcade.beacon.table import LEASE_S, Checked, NeighbourTable
@@ -17,6 +18,8 @@ SHORTLIST = 20  # the nearest that are met and ranked
 MOVING_MPS = 1.0  # a slower vehicle is going nowhere, so its heading rules nobody out
 FRESH_S = 0.15  # a checked beacon this young is not worth another signature check
 CHECKS_PER_S = 100
+CURIOSITY_PER_S = 0.2  # strangers met although they claim little: one may have an accelerator
+MAX_LOAD = 0.99
 
 
 def offered(wanted: str, services: tuple[str, ...]) -> str | None:
@@ -90,10 +93,15 @@ class Finder:
         self._table = table
         self._peers = peers
         self._checks = Budget(CHECKS_PER_S, 2 * SHORTLIST)
+        self._curiosity = Budget(CURIOSITY_PER_S, 1)
+        self._rng = context.rng
         self._silent_s: dict[bytes, float] = {}
 
-    def meet(self, service: str) -> tuple[list[Peer], set[bytes]]:
-        """The peers on the shortlist, and the strangers on it whose answer may come soon."""
+    def meet(self, service: str, count: int) -> tuple[list[Peer], set[bytes]]:
+        """The peers on the shortlist, and the strangers whose answer may come soon.
+
+        A handshake costs both sides, so it is offered to the `count` that claim most speed.
+        """
         now_s, settings = self._timers.now_s, self._settings
         pose = self._state.pose(now_s)
         # Most of a crowd is ruled out by latitude alone, which costs a subtraction.
@@ -110,17 +118,25 @@ class Finder:
                 and offered(service, beacon.services)
             ):
                 distance_m = math.hypot(*offset_m(pose, beacon) or (0, 0))
-                near.append((distance_m, heard.sender, heard.frame.session))
+                speed = beacon.capacity_mhz * (100 - beacon.load_percent)
+                near.append((distance_m, heard.sender, heard.frame.session, speed))
         near.sort()
-        known, awaited = self._peers.open, set()
-        for _, vehicle, session in near[:SHORTLIST]:
-            is_stranger = vehicle not in known or known[vehicle].session != session
-            if is_stranger and self._peers.greet_if_quiet(vehicle):
-                awaited.add(vehicle)
+        known = self._peers.open
+        wanted: list[bytes] = []
+        others: list[bytes] = []
+        ranked = sorted(near[:SHORTLIST], key=lambda one: -one[3])
+        for rank, (_, vehicle, session, _) in enumerate(ranked):
+            if vehicle not in known or known[vehicle].session != session:
+                (wanted if rank < count else others).append(vehicle)
+        if others and self._curiosity.spend(now_s):
+            self._peers.greet_if_quiet(self._rng.choice(others))
+        awaited = {vehicle for vehicle in wanted if self._peers.greet_if_quiet(vehicle)}
         # Peers have a shortlist of their own: anyone can claim to be nearer.
-        return [known[vehicle] for _, vehicle, _ in near if vehicle in known][:SHORTLIST], awaited
+        return [known[one[1]] for one in near if one[1] in known][:SHORTLIST], awaited
 
-    def candidates(self, service: str, peers: list[Peer]) -> list[Candidate]:
+    def candidates(
+        self, service: str, peers: list[Peer], ours: Mapping[bytes, int]
+    ) -> list[Candidate]:
         """Those of `peers` whose checked beacons qualify, refreshing the oldest first."""
         now_s, table = self._timers.now_s, self._table
         pose = self._state.pose(now_s)
@@ -133,22 +149,33 @@ class Finder:
             if now_s - checked_s(peer) <= FRESH_S or not self._checks.spend(now_s):
                 break
             table.check(peer)
-        found = (self._candidate(service, pose, peer, table.checked(peer.id)) for peer in peers)
+        found = (
+            self._candidate(service, pose, peer, table.checked(peer.id), ours[peer.id])
+            for peer in peers
+        )
         return [candidate for candidate in found if candidate is not None]
 
-    def confirm(self, candidate: Candidate) -> Peer | None:
-        """The winner's channel, if its newest beacon still qualifies."""
+    def confirm(self, candidate: Candidate) -> bool:
+        """Whether the winner's newest beacon still qualifies."""
         peer = self._peers.open[candidate.id]
         pose = self._state.pose(self._timers.now_s)
-        confirmed = self._candidate(candidate.service, pose, peer, self._table.check(peer))
-        return None if confirmed is None else peer
+        checked = self._table.check(peer)
+        return self._candidate(candidate.service, pose, peer, checked, 0) is not None
+
+    def overdue_s(self, vehicle: bytes) -> float:
+        """How late its next beacon is."""
+        heard = self._table.newest().get(vehicle)
+        beacon = None if heard is None else heard.beacon()
+        if heard is None or beacon is None:
+            return LEASE_S
+        return max(self._timers.now_s - heard.at_s - beacon.interval_ms / 1000, 0.0)
 
     def fell_silent(self, vehicle: bytes) -> None:
         """Pass over a server until it is heard again."""
         put_newest(self._silent_s, vehicle, self._timers.now_s, MAX_PEERS)
 
     def _candidate(
-        self, wanted: str, pose: Pose, peer: Peer, checked: Checked | None
+        self, wanted: str, pose: Pose, peer: Peer, checked: Checked | None, ours: int
     ) -> Candidate | None:
         if checked is None or checked.heard.at_s <= self._silent_s.get(peer.id, -math.inf):
             return None
@@ -158,26 +185,26 @@ class Finder:
             return None
         offset, link_s = offset_m(pose, beacon), math.inf
         if offset is not None and self._settings.range_filter:
-            ours = _velocity(pose.speed_mps, pose.heading_deg)
+            own = _velocity(pose.speed_mps, pose.heading_deg)
             theirs = _velocity(
                 (beacon.speed or 0) * wire.SPEED_UNIT_MPS,
                 None if beacon.heading is None else beacon.heading * wire.HEADING_UNIT_DEG,
             )
-            relative = theirs[0] - ours[0], theirs[1] - ours[1]
+            relative = theirs[0] - own[0], theirs[1] - own[1]
             link_s = link_lifetime_s(offset, relative, self._settings.range_m)
-        newest = self._table.newest().get(peer.id, checked.heard)
         return Candidate(
             id=peer.id,
             name=peer.certificate.name,
             service=service,
             capacity_hz=max(beacon.capacity_mhz, 1) * 1e6,
             workers=beacon.workers,
-            load=beacon.load_percent / 100,
+            load=min(beacon.load_percent / 100, MAX_LOAD),
             queue=beacon.queue,
             price_per_mb=beacon.price_micro / 1e6,
             distance_m=None if offset is None else math.hypot(*offset),
             link_s=link_s,
-            overdue_s=max(self._timers.now_s - newest.at_s - beacon.interval_ms / 1000, 0.0),
+            overdue_s=self.overdue_s(peer.id),
             round_trip_s=peer.round_trip_s,
             rate_bps=peer.rate_bps,
+            ours=ours,
         )

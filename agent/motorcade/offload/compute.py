@@ -8,6 +8,12 @@ from motorcade.effects import Abort, Run
 from motorcade.jobs import Capacity, Job, JobReport
 
 
+class WeightedJob(Job, frozen=True):
+    """A job with its coefficient in LTO-ATA's eq 3, for an executor that can divide a CPU."""
+
+    weight: float = 1.0
+
+
 class Compute:
     """Asks for jobs to be run, and routes their reports."""
 
@@ -16,13 +22,13 @@ class Compute:
         self._numbers = itertools.count(1)
         self._waiting: dict[int, Callable[[JobReport], None]] = {}
         self.capacity = Capacity()
-        self.reserved = 0  # accepted offers whose input is still on its way
+        self.reserved = 0  # accepted offers whose input is on its way, or that wait their turn
 
     @property
     def queue(self) -> int:
         return len(self._waiting) + self.reserved
 
-    def start(
+    def start(  # noqa: PLR0913
         self,
         service: str,
         payload: bytes,
@@ -30,8 +36,9 @@ class Compute:
         then: Callable[[JobReport], None],
         *,
         own: bool,
+        weight: float = 1.0,
     ) -> int:
-        job = Job(next(self._numbers), service, payload, limit_s, own)
+        job = WeightedJob(next(self._numbers), service, payload, limit_s, own, weight)
         self._waiting[job.id] = then
         self._effects.append(Run(job))
         return job.id

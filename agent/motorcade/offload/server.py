@@ -13,6 +13,7 @@ from motorcade.link.link import Link
 from motorcade.link.peers import Peer
 from motorcade.link.sending import Transfer
 from motorcade.offload.compute import Compute
+from motorcade.offload.lending import Lender, Loan
 from motorcade.offload.settings import OffloadSettings
 from motorcade.timers import Timer
 from motorcade.wire import tasks
@@ -36,7 +37,7 @@ class _Held:
         self.offer = offer
         self.request = request
         self.expires_s = expires_s
-        self.job: int | None = None
+        self.loan: Loan | None = None
         self.transfer: Transfer | None = None
         self.size_bytes = offer.size_bytes
         self.timer: Timer | None = None
@@ -53,6 +54,7 @@ class Server:
         self._settings = settings
         self._link = link
         self._compute = compute
+        self._lender = Lender(context, settings, compute)
         self._held: dict[_Key, _Held] = {}
         self._answers: dict[_Key, tuple[float, Result]] = {}
         self._kept_bytes = 0
@@ -75,21 +77,24 @@ class Server:
             or sum(task.size_bytes for task in held) + offer.size_bytes > MAX_HELD_BYTES
         ):
             return "full"
-        if self._settings.admission and offer.max_queue is not None and queue > offer.max_queue:
-            return "busy"
+        if self._settings.admission and offer.max_queue is not None:
+            if self._lender.rest_s():
+                return "own-share"
+            if queue > offer.max_queue:
+                return "busy"
         return None
 
     def stop(self) -> None:
         """Hand back every task, so that its client need not wait to notice."""
         self.stopping = True
-        for held in list(self._held.values()):
+        for held in reversed(list(self._held.values())):  # so that none is started in passing
             self._decline(held.peer, held.offer.task, "not-serving")
             self._drop(held.key)
 
     def sweep(self) -> None:
         now_s = self._timers.now_s
         for held in list(self._held.values()):
-            if held.job is None and now_s - held.peer.heard_s > INPUT_SILENCE_S:
+            if held.loan is None and now_s - held.peer.heard_s > INPUT_SILENCE_S:
                 self._drop(held.key)
         self._forget_answers()
 
@@ -122,7 +127,7 @@ class Server:
         held = self._held.get((peer.id, message.task))
         if held is None:
             self._on_query(peer, Query(message.task))
-        elif held.job is not None:
+        elif held.loan is not None:
             return
         elif (
             len(message.payload) != held.offer.size_bytes
@@ -132,11 +137,9 @@ class Server:
             self._decline(peer, message.task, "bad-input")
         else:
             self._compute.reserved -= 1
-            limit_s = held.expires_s - self._timers.now_s
-            answer = partial(self._answer, held)
-            held.job = self._compute.start(
-                held.offer.service, message.payload, limit_s, answer, own=False
-            )
+            client, answer = peer.certificate.name, partial(self._answer, held)
+            held.loan = Loan(client, held.offer.service, message.payload, held.expires_s, answer)
+            self._lender.start(held.loan)
 
     def _on_query(self, peer: Peer, query: Query) -> None:
         if (peer.id, query.task) in self._held:
@@ -168,8 +171,10 @@ class Server:
 
     def _drop(self, key: _Key) -> None:
         if held := self._held.pop(key, None):
-            self._compute.reserved -= held.job is None
-            self._compute.abort(held.job)
+            if held.loan is None:
+                self._compute.reserved -= 1
+            else:
+                self._lender.abort(held.loan)
             self._link.stop(held.transfer)
             self._timers.cancel(held.timer)
 

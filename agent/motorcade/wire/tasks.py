@@ -14,6 +14,7 @@ TASK_ID_BYTES = 12
 MAX_TASK_BYTES = 16 << 20  # of an input, and of a result
 MAX_GIVE_UP_S = 3600.0
 MAX_DETAIL = 1000
+MAX_QUEUE = 65535
 
 TaskId = Annotated[bytes, Meta(min_length=TASK_ID_BYTES, max_length=TASK_ID_BYTES)]
 Seconds = Annotated[float, Meta(ge=0, le=2 * MAX_GIVE_UP_S)]
@@ -47,7 +48,7 @@ class Decline(Message, frozen=True):
     TYPE = 18
     task: TaskId
     reason: Word
-    queue: Annotated[int, Meta(ge=0, le=65535)]
+    queue: Annotated[int, Meta(ge=0, le=MAX_QUEUE)]
 
 
 class Input(Message, frozen=True):
@@ -98,4 +99,8 @@ def request_bytes(
 
 def receipt_bytes(request: bytes, error: str | None, output: bytes) -> bytes:
     """What the server signs, so that a third party can judge a dispute from hashes alone."""
-    return b"motorcade/1/receipt" + msgspec.msgpack.encode((request, error, content_hash(output)))
+    return hashed_receipt_bytes(request, error, content_hash(output))
+
+
+def hashed_receipt_bytes(request: bytes, error: str | None, output_hash: bytes) -> bytes:
+    return b"motorcade/1/receipt" + msgspec.msgpack.encode((request, error, output_hash))

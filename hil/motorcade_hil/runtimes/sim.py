@@ -1,23 +1,29 @@
 """Virtual time: every node in this process, deterministic by seed."""
 
 import functools
+import math
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from motorcade.beacon.table import Heard
 from motorcade.context import Context
-from motorcade.effects import Broadcast
+from motorcade.effects import Broadcast, Note
 from motorcade.jobs import Outcome, Submission
+from motorcade.offload.guard import FAULT
+from motorcade.offload.policies import make_policy
 from motorcade.services import load_services
 from motorcade.status import Status
 from motorcade.vehicle.readings import Fix, Motion
 from motorcade.vehicle.state import VehicleState
-from motorcade.wire.identity import Identity, verify
+from motorcade.wire.identity import Identity, Verifier, verify
 from motorcade_broker.authority import Authority
+from motorcade_hil import traces
 from motorcade_hil.air import Transmission
+from motorcade_hil.comparing.oracle import Oracle, World
 from motorcade_hil.runtimes.runtime import Stage
 from motorcade_hil.runtimes.sim_vehicle import SimVehicle
+from motorcade_hil.runtimes.stand_in_keys import StandInKey, accepting_stand_ins
 from motorcade_hil.stations import stream
 
 if TYPE_CHECKING:
@@ -42,7 +48,7 @@ class SimRuntime:
         count = len(stage.stations)
         self._authority = Authority.create(stream(self._seed, "keys").randbytes, ISSUED_S)
         self._identities: dict[int, Identity] = {}
-        self._verify = functools.lru_cache(4096 + 16 * count)(verify)
+        self._verify: Verifier = functools.lru_cache(4096 + 16 * count)(verify)
         self._load_services = functools.cache(load_services)
         self._boots: Counter[int] = Counter()
         self._disks: dict[int, dict[str, bytes]] = defaultdict(dict)
@@ -51,7 +57,16 @@ class SimRuntime:
         self._broker_up = True
         self._counters: Counter[str] = Counter()
         self.vehicles: dict[int, SimVehicle] = {}
+        self._world = World(stage, self.vehicles, functools.cache(self._spans))
+        self._listener: Callable[[str, Note], None] | None = None
         stage.air.receive = self._receive
+
+    def study(self, listener: Callable[[str, Note], None]) -> None:
+        """From now on, pass on each vehicle's notes, and spend no time on real signatures."""
+        self._listener = listener
+        self._verify = accepting_stand_ins(self._verify)
+        for vehicle in self.vehicles.values():
+            self._study(vehicle.node.context)
 
     def open(self, stations: list[int]) -> None:
         for station in stations:
@@ -69,10 +84,16 @@ class SimRuntime:
         rng = stream(self._seed, "node", plan.name, self._boots[station])
         entropy = stream(self._seed, "entropy", plan.name, self._boots[station]).randbytes
         context = Context(self._identities[station], self._timers.now_s, rng, entropy, self._verify)
-        node = plan.board.node(context, plan.settings, VehicleState())
+        if self._listener is not None:
+            self._study(context)
+        policy = make_policy(plan.settings.offload, rng)
+        if isinstance(policy, Oracle):
+            policy.world, policy.station = self._world, station
+        node = plan.board.node(context, plan.settings, VehicleState(), policy)
         node.on_connection(connected=self._broker_up)
         services = self._load_services(plan.compute.services)
         self.vehicles[station] = SimVehicle(self._stage, plan, node, services, self._disks[station])
+        self.vehicles[station].on_note = functools.partial(self._on_note, plan.name)
         self._hear[station] = node.table.hear
 
     def halt(self, station: int, *, crash: bool) -> None:
@@ -122,11 +143,37 @@ class SimRuntime:
         self.vehicles.clear()
 
     def facts(self) -> dict[str, Any]:
+        signatures = [] if self._listener is None else ["signatures"]
         return {
-            "modelled": ["clock", "radio", "cpu", "sensors", "broker", "disk"],
+            "modelled": ["clock", "radio", "cpu", "sensors", "broker", "disk", *signatures],
             "lag": None,
             "counters": dict(sorted(self._counters.items())),
         }
+
+    def _study(self, context: Context) -> None:
+        context.noting, context.verify = True, self._verify
+        context.identity.key = StandInKey(context.identity.key.seed)
+
+    def _on_note(self, vehicle: str, note: Note) -> None:
+        if note.subject == FAULT:
+            incident = f"the policy failed in {note.facts['message']}"
+            if incident not in self._stage.incidents and len(self._stage.incidents) < 5:
+                self._stage.incidents.append(incident)
+        elif self._listener is not None:
+            self._listener(vehicle, note)
+
+    @functools.cached_property
+    def _trace(self) -> traces.Trace:
+        scenario = self._stage.scenario
+        return traces.load(scenario.trace, scenario.duration_s, scenario.seed)
+
+    def _spans(self, station: int) -> Sequence[tuple[float, float]]:
+        """When a station is on the road. Whoever is there at the trace's end stays."""
+        if station >= len(self._trace.names):
+            return [(-math.inf, math.inf)]
+        last_s = min(self._trace.duration_s, self._stage.scenario.duration_s or math.inf)
+        spans = self._trace.spans(station)
+        return [(start_s, end_s if end_s < last_s else math.inf) for start_s, end_s in spans]
 
     def _receive(self, receivers: list[int], transmission: Transmission) -> None:
         if not self._broker_up:

@@ -37,6 +37,7 @@ class SimVehicle:
         self._disk = disk
         self._tickets = itertools.count(1)
         self._waiting: dict[int, Callable[[Outcome | None], None]] = {}
+        self.payloads: dict[int, bytes] = {}  # of the waiting tasks, for the oracle
         self._alarm: Timer | None = None
         self._alarm_s = math.inf
         self._up = True
@@ -52,6 +53,7 @@ class SimVehicle:
     def submit(self, submission: Submission, then: Callable[[Outcome | None], None]) -> None:
         ticket = next(self._tickets)
         self._waiting[ticket] = then
+        self.payloads[ticket] = submission.payload
         self.node.submit(self._timers.now_s, ticket, submission)
         self._act()
 
@@ -98,6 +100,7 @@ class SimVehicle:
             case effects.Abort():
                 self.cpu.abort(effect.job)
             case effects.Finish():
+                del self.payloads[effect.outcome.ticket]
                 self._waiting.pop(effect.outcome.ticket)(effect.outcome)
             case effects.Store() | effects.Load():
                 self._timers.after(DISK_S, self._use_disk, effect)

@@ -6,7 +6,7 @@ from motorcade.offload.policy import Choice, Policy, Situation
 class Local(Policy):
     """Runs everything on this vehicle."""
 
-    offloads = False
+    meets = 0
 
     def choose(self, situation: Situation) -> Choice | None:
         return None if situation.local is None else Choice(situation.local)

@@ -1,0 +1,38 @@
+"""One of this vehicle's tasks, from its submission to its outcome."""
+
+from collections import Counter
+
+from motorcade.jobs import Submission
+from motorcade.offload.attempt import Attempt
+from motorcade.timers import Timer
+
+
+class Pending:
+    """What has been tried for a task, and what is being tried."""
+
+    def __init__(
+        self, ticket: int, task_id: bytes, submission: Submission, now_s: float, give_up_s: float
+    ) -> None:
+        self.ticket = ticket
+        self.id = task_id
+        self.submission = submission
+        self.size_bytes = len(submission.payload)
+        self.submitted_s = now_s
+        self.deadline_s, self.give_up_s = submission.limits_s(give_up_s)
+        self.input_hash: bytes | None = None
+        self.running: dict[bytes, Attempt] = {}
+        self.tried: Counter[bytes] = Counter()
+        self.busy: dict[bytes, int] = {}  # the queues of the servers that declined as busy
+        self.attempts = self.declines = self.lost = 0
+        self.candidates: int | None = None
+        self.sought_s = now_s
+        self.greeted = self.hedged = False
+        self.awaited: set[bytes] = set()
+        self.retry: Timer | None = None
+        self.expiry: Timer | None = None
+
+    def relied_on(self) -> list[Attempt]:
+        return [attempt for attempt in self.running.values() if not attempt.spare]
+
+    def left_s(self, now_s: float) -> float:
+        return max(self.submitted_s + self.give_up_s - now_s, 0.0)

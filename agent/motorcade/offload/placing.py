@@ -1,0 +1,137 @@
+"""Decides where a task goes next: gathers its candidates, and asks the policy."""
+
+from collections import Counter
+
+from msgspec import structs
+
+from motorcade.beacon.table import NeighbourTable
+from motorcade.bounds import put_newest
+from motorcade.context import Context
+from motorcade.effects import Note
+from motorcade.link.sending import ASSUMED_RATE_BPS, ASSUMED_ROUND_TRIP_S
+from motorcade.offload.candidates import MAX_LOAD, Finder, offered
+from motorcade.offload.compute import Compute
+from motorcade.offload.guard import Guard
+from motorcade.offload.pending import Pending
+from motorcade.offload.policy import Candidate, Choice, Situation, Task
+from motorcade.offload.settings import OffloadSettings
+from motorcade.offload.work import UNKNOWN_CYCLES, WorkEstimates
+
+INTEREST_S = 30.0  # for so long after a task, servers of its service are met ahead of need
+
+
+class Placer:
+    """Everything that a decision rests on."""
+
+    def __init__(  # noqa: PLR0913, PLR0917
+        self,
+        context: Context,
+        settings: OffloadSettings,
+        table: NeighbourTable,
+        finder: Finder,
+        compute: Compute,
+        guard: Guard,
+    ) -> None:
+        self._context = context
+        self._timers = context.timers
+        self._settings = settings
+        self._table = table
+        self._finder = finder
+        self._compute = compute
+        self._guard = guard
+        self._wanted_s: dict[str, float] = {}
+        self.work = WorkEstimates()
+        self.ours: Counter[bytes] = Counter()  # running attempts, by server
+
+    def sweep(self) -> None:
+        for service, wanted_s in list(self._wanted_s.items()):
+            if self._timers.now_s - wanted_s > INTEREST_S:
+                del self._wanted_s[service]
+            else:
+                self._finder.meet(service, self._guard.policy.meets)
+
+    def local(self, wanted: str) -> Candidate | None:
+        identity, capacity = self._context.identity, self._compute.capacity
+        service = offered(wanted, capacity.services)
+        if service is None:
+            return None
+        return Candidate(
+            id=identity.id,
+            name=identity.name,
+            service=service,
+            capacity_hz=capacity.worker_hz,
+            workers=capacity.workers,
+            load=min(capacity.load, MAX_LOAD),
+            queue=self._compute.queue,
+            local=True,
+            ours=self.ours[identity.id],
+        )
+
+    def view(self, task: Pending, service: str) -> Task:
+        cycles = task.submission.cycles or self.work.cycles(service, task.size_bytes)
+        return Task(
+            service=service,
+            size_bytes=task.size_bytes,
+            cycles=cycles or UNKNOWN_CYCLES,
+            deadline_s=task.submitted_s + task.deadline_s - self._timers.now_s,
+            budget=task.submission.budget,
+            declines=task.declines,
+            guessed=cycles is None,
+            ticket=task.ticket,
+        )
+
+    def promised_s(self, task: Pending, view: Task, server: Candidate) -> float:
+        """How long a task should take there, by the server's claims and the measured link."""
+        cycles = task.submission.cycles or self.work.cycles(
+            view.service, view.size_bytes, server.id
+        )
+        turns = 1 + server.queue // server.workers
+        run_s = turns * (cycles or view.cycles) / (server.capacity_hz * (1 - server.load))
+        if server.local:
+            return run_s
+        sending_s = 8 * view.size_bytes / (server.rate_bps or ASSUMED_RATE_BPS)
+        return run_s + sending_s + 2 * (server.round_trip_s or ASSUMED_ROUND_TRIP_S)
+
+    def keeps(self, task: Pending, view: Task, local: Candidate) -> bool:
+        # The role rule of LTO-ATA, counting the tasks that are ahead of this one.
+        if self._settings.local_first and self.promised_s(task, view, local) < view.deadline_s:
+            return True
+        return self._guard.keeps(view, local)
+
+    def candidates(self, task: Pending, view: Task) -> tuple[list[Candidate], set[bytes]]:
+        """Those that the task may still go to, and the strangers whose answer may come soon."""
+        policy = self._guard.policy
+        if not policy.meets:
+            return [], set()
+        put_newest(self._wanted_s, view.service, self._timers.now_s, 16)
+        peers, awaited = self._finder.meet(view.service, policy.meets)
+        again = {one for one in task.busy if task.tried[one] == 1 and policy.reconsiders}
+        untried = [
+            peer
+            for peer in peers
+            if peer.id in again or not (peer.id in task.tried or peer.id in task.running)
+        ]
+        most_per_mb = float("inf") if view.budget is None else view.budget * 1e6
+        return [
+            structs.replace(server, queue=task.busy[server.id], declined=True)
+            if server.id in again
+            else server
+            for server in self._finder.candidates(view.service, untried, self.ours)
+            if server.price_per_mb * view.size_bytes <= most_per_mb
+        ], awaited
+
+    def choose(
+        self, view: Task, candidates: list[Candidate], local: Candidate | None, late_s: float | None
+    ) -> Choice | None:
+        """The policy's choice, once the winner's newest beacon has been checked."""
+        now_s, heard_per_s = self._timers.now_s, self._table.beacons_per_s
+        while candidates:
+            situation = Situation(now_s, view, candidates.copy(), local, heard_per_s, late_s)
+            choice = self._guard.choose(situation)
+            if self._context.noting:
+                facts = {"situation": structs.replace(situation, candidates=candidates)}
+                self._context.effects.append(Note("decision", {**facts, "choice": choice}))
+            if choice is None or choice.server.local or self._finder.confirm(choice.server):
+                return choice
+            candidates = [server for server in candidates if server.id != choice.server.id]
+        return None

@@ -1,0 +1,1 @@
+"""Comparing policies: the contenders, one measured run of each a seed, and the table."""

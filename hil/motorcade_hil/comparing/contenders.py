@@ -1,0 +1,53 @@
+"""A `--policy` argument: a policy, and the settings that it runs with."""
+
+import random
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import structs
+
+from motorcade.errors import InputError
+from motorcade.offload.policies import make_policy
+from motorcade.offload.settings import OffloadSettings
+from motorcade_hil.scenario import Scenario, load_scenario
+
+SEED = "{seed}"
+
+
+@dataclass(frozen=True)
+class Contender:
+    """One row of the table."""
+
+    label: str
+    overrides: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, text: str) -> "Contender":
+        """`NAME,key=VALUE,...`: a key of [offload], an option of the policy, or any `table.key`."""
+        name, *pairs = (part.strip() for part in re.split(r",(?=\s*[\w.\[\]-]+\s*=)", text))
+        if "," in name and ":" not in name.rpartition(",")[2]:
+            raise InputError(
+                f"--policy {text}: expected NAME,key=VALUE; give one --policy for each"
+            )
+        overrides = [f"offload.policy={name}"]
+        for pair in pairs:
+            key = pair.partition("=")[0].strip().lower().replace("-", "_")
+            known = key in OffloadSettings.__struct_fields__
+            overrides.append(
+                ("" if "." in key else "offload." if known else "offload.options.") + pair
+            )
+        return cls(",".join([name, *pairs]), tuple(overrides))
+
+    def scenario(self, path: Path, shared: Sequence[str], seed: int) -> Scenario:
+        """The scenario for one seed, with `{seed}` filled in wherever an override has it."""
+        base = load_scenario(path, [one.replace(SEED, str(seed)) for one in shared])
+        own = [one.replace(SEED, str(seed)) for one in (*shared, *self.overrides)]
+        if self.overrides[0].lower() != f"offload.policy={base.offload.policy}".lower():
+            own.insert(len(shared), "offload.options={}")  # they belong to the scenario's policy
+        scenario = structs.replace(load_scenario(path, own), seed=seed)
+        if scenario.fleet.runtime != "sim":
+            raise InputError(f"{path}: compare runs in virtual time; add --set fleet.runtime=sim")
+        make_policy(scenario.offload, random.Random(0))
+        return scenario
