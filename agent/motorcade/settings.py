@@ -38,7 +38,10 @@ class Location(str):
 
 
 class Reference(str):
-    """Python code by name: `module`, `module:name`, `file.py` or `file.py:name`."""
+    """Python code by name: `module`, `module:name`, `file.py` or `file.py:name`.
+
+    Or a profile: a shipped one's name, or `file.toml`.
+    """
 
     __slots__ = ()
 
@@ -89,7 +92,7 @@ def convert(  # noqa: PLR0913
             raise TypeError(f"Expected a path, got {value!r}")
         if kind is Location and re.match(r"[A-Za-z][\w+-]*:", str(value)):
             return Location(value)
-        if kind is Reference and not str(value).partition(":")[0].endswith(".py"):
+        if kind is Reference and not str(value).partition(":")[0].endswith((".py", ".toml")):
             return Reference(value)
         return kind((base_of(value, directory) / Path(value).expanduser()).absolute())
 

@@ -9,6 +9,8 @@ COMMANDS = {
     "run": "Run a scenario and write a run directory.",
     "compare": "Compare policies on one scenario, over paired seeds.",
     "import": "Turn boards' recordings into a run directory, and a scenario that replays them.",
+    "pair": "Make a bench, and the file that pairs each board with it.",
+    "board": "On a bench's board: dial the harness, and run the agent that it sends.",
     "inspect": "Say what a trace holds, and what cleaning would drop.",
 }
 

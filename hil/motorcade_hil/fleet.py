@@ -23,7 +23,8 @@ from motorcade_hil.air import Air
 from motorcade_hil.faults import BROKER_DOWN_S, ActiveFault, ActiveFaults, Fault
 from motorcade_hil.results.summary import Results, TaskRecord, summarise
 from motorcade_hil.road import TICK_S, Road
-from motorcade_hil.runtimes.runtime import Runtime, Stage
+from motorcade_hil.runtimes import make_runtime
+from motorcade_hil.runtimes.runtime import Stage
 from motorcade_hil.scenario import Scenario
 
 LEAD_IN_S = 0.5  # before anything counts, the vehicles on the road have heard each other
@@ -72,6 +73,7 @@ class Fleet:
         self._records: list[TaskRecord] = []
         self._results: Results | None = None
         self._ended = False
+        self._began_s = time.monotonic()
         for index, fault in enumerate(scenario.fault):
             self._timers.at(fault.at_s, self._begin, self._aim(fault, f"fault[{index}].vehicles"))
         if dropped := ", ".join(f"{n:,} {why}" for why, n in self._trace.dropped.items()):
@@ -80,7 +82,7 @@ class Fleet:
             self.stage.notes.append(f"the trace ends at {self._trace.duration_s:g} s")
 
     def __enter__(self) -> "Fleet":  # noqa: PYI034
-        self.runtime = _runtime(self.stage)
+        self.runtime = make_runtime(self.stage)
         with contextlib.ExitStack() as undo:
             undo.callback(self.runtime.close)
             undo.callback(gc.set_threshold, *gc.get_threshold())
@@ -158,7 +160,7 @@ class Fleet:
     def finish(self) -> Results:
         """End the run now: submit nothing more, let every task end, and stop the fleet."""
         if self._results is None:
-            sim_s = min(self.now_s, self.duration_s)
+            sim_s = min(max(self.now_s, 0.0), self.duration_s)
             self._ended = True
             self._count(False)
             while self._road.busy.any():
@@ -237,13 +239,3 @@ class Fleet:
         ):
             self.runtime.set_broker(up=True)
         self._road.refresh()
-
-
-def _runtime(stage: Stage) -> Runtime:
-    if stage.scenario.fleet.runtime == "sim":
-        from motorcade_hil.runtimes.sim import SimRuntime
-
-        return SimRuntime(stage)
-    from motorcade_hil.runtimes.process import ProcessRuntime
-
-    return ProcessRuntime(stage)

@@ -12,6 +12,7 @@ from motorcade.node import NodeSettings
 from motorcade.runtime.broker_settings import BrokerSettings
 from motorcade.settings import NonNegative, Positive, Reference, Settings, Share
 from motorcade.vehicle.settings import CanSettings, Latitude, Longitude
+from motorcade_hil.bench.settings import BenchSettings, ContainerSettings
 from motorcade_hil.faults import Fault
 from motorcade_hil.radio import MeasureSettings, RadioSettings
 from motorcade_hil.results.expectations import Expectations
@@ -39,7 +40,8 @@ class _Drawn(Settings, frozen=True, kw_only=True):
 class Unit(_Drawn, frozen=True, kw_only=True):
     """What vehicles and roadside units both have."""
 
-    cpu_ghz: Ghz | Annotated[tuple[Ghz, ...], PAIR] = 2.0
+    profile: Reference | None = None  # a firmware profile
+    cpu_ghz: Ghz | Annotated[tuple[Ghz, ...], PAIR] | None = None  # the profile's, or else 2
     own_load: Load | Annotated[tuple[Load, ...], PAIR] = 0.0
     price_per_mb: Price | Annotated[tuple[Price, ...], PAIR] = 0.0
     services: tuple[Reference, ...] = ()
@@ -84,7 +86,7 @@ class Roadside(Unit, frozen=True, kw_only=True):
 class FleetSettings(Settings, frozen=True, kw_only=True):
     """The [fleet] table."""
 
-    runtime: Literal["sim", "process"] = "sim"
+    runtime: Literal["sim", "process", "container"] = "sim"
     broker: str = "embedded"
     liar_share: Share = 0.0
     group: tuple[Group, ...] = ()
@@ -120,6 +122,8 @@ class Scenario(NodeSettings, frozen=True, kw_only=True):
     duration_s: Annotated[float, Meta(gt=0, le=MAX_DURATION_S)] | None = None
     warmup_s: NonNegative = 0.0
     fleet: FleetSettings = field(default_factory=FleetSettings)
+    bench: BenchSettings = field(default_factory=BenchSettings)
+    container: ContainerSettings = field(default_factory=ContainerSettings)
     roadside: tuple[Roadside, ...] = ()
     tasks: TaskSettings = field(default_factory=TaskSettings)
     radio: RadioSettings = field(default_factory=RadioSettings)

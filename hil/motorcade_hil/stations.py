@@ -1,5 +1,6 @@
 """Turns a scenario's groups into one plan for each vehicle and roadside unit."""
 
+import functools
 import itertools
 import random
 from collections.abc import Sequence
@@ -10,11 +11,13 @@ from msgspec import Struct, structs
 from motorcade.errors import InputError
 from motorcade.link.link import LinkSettings
 from motorcade.node import NodeSettings
+from motorcade.profiles import load_profile
 from motorcade.runtime.executor import ComputeSettings
 from motorcade_hil.board import Board
 from motorcade_hil.scenario import Group, Roadside, Scenario, Unit
 
 _PLAIN_GROUP = Group()
+_PLAIN_GHZ = 2.0
 
 
 class Station(Struct, frozen=True):
@@ -26,6 +29,7 @@ class Station(Struct, frozen=True):
     settings: NodeSettings
     compute: ComputeSettings
     board: Board
+    profile: str | None = None
 
 
 def stream(seed: int, *purpose: object) -> random.Random:
@@ -70,12 +74,13 @@ def plan(scenario: Scenario, vehicles: Sequence[str], fragment_bytes: int | None
     if fragment_bytes is not None and link == LinkSettings():
         link = LinkSettings(fragment_bytes=fragment_bytes)
 
-    stations = []
+    stations, profile_of = [], functools.cache(load_profile)
     for number, (name, member) in enumerate(units):
         rng = stream(scenario.seed, "board", name)
         group = member if isinstance(member, Group) else _PLAIN_GROUP
+        usual_ghz = profile_of(member.profile).compute.capacity_ghz if member.profile else None
         board = Board(
-            cpu_hz=draw(rng, member.cpu_ghz) * 1e9,
+            cpu_hz=draw(rng, member.cpu_ghz or usual_ghz or _PLAIN_GHZ) * 1e9,
             own_load=bounds(member.own_load),
             load_seed=rng.getrandbits(60),
             cycles_per_bit=scenario.tasks.cycles_per_bit,
@@ -91,7 +96,7 @@ def plan(scenario: Scenario, vehicles: Sequence[str], fragment_bytes: int | None
         settings = NodeSettings(beacon=scenario.beacon, link=link, offload=offload)
         built_in = ComputeSettings().services if member.built_in_services else ()
         compute = ComputeSettings(services=(*built_in, *member.services))
-        stations.append(Station(number, name, group, settings, compute, board))
+        stations.append(Station(number, name, group, settings, compute, board, member.profile))
     return stations
 
 

@@ -85,6 +85,16 @@ class Connection:
             self._queued_bytes += len(payload) + _ENTRY_BYTES
             self._queue.append((topic, payload, time.monotonic() + MAX_QUEUED_S))
 
+    def publish_all(self, messages: list[tuple[str, bytes]]) -> None:
+        """`publish` each, in one write if the link is free."""
+        client = self._client
+        if client is None or client.unsent or any(len(m[1]) > MAX_PAYLOAD_BYTES for m in messages):
+            for message in messages:
+                self.publish(*message)
+        else:
+            self._sent += len(messages)
+            client.send_all(messages)
+
     def publish_beacon(self, topic: str, payload: bytes) -> None:
         """Like `publish`, but on a busy link it goes first, and replaces a waiting beacon."""
         if self._client is None or not self._client.unsent or len(payload) > MAX_PAYLOAD_BYTES:

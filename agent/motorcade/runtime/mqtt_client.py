@@ -16,6 +16,7 @@ from motorcade.runtime.broker_socket import BufferedSocket
 
 # A silent broker is pinged after this long, and given up after as long again.
 KEEPALIVE_S = 4
+_PUBLISH = 0x30  # at QoS 0
 
 
 class DirectClient(aiomqtt.Client):
@@ -66,6 +67,17 @@ class DirectClient(aiomqtt.Client):
         paho.publish(topic, payload)
         if paho.want_write():  # paho only queues when called from one of its own callbacks
             paho.loop_write()
+
+    def send_all(self, messages: list[tuple[str, bytes]]) -> None:
+        """`send` each, without the objects and the system call that paho spends on every one."""
+        paho: Any = self._client
+        packets = bytearray()
+        for topic, payload in messages:
+            name = topic.encode()
+            packets.append(_PUBLISH)
+            paho._pack_remaining_length(packets, 2 + len(name) + len(payload))  # noqa: SLF001
+            packets += len(name).to_bytes(2, "big") + name + payload
+        self._socket.send(packets)
 
     def fail(self, cause: Exception) -> None:
         if not self.lost.done():

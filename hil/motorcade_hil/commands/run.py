@@ -1,6 +1,7 @@
 """`motorcade-hil run`."""
 
 import argparse
+import contextlib
 import signal
 import sys
 from pathlib import Path
@@ -28,6 +29,7 @@ def options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from motorcade_hil.errors import InvalidRunError
     from motorcade_hil.fleet import Fleet
     from motorcade_hil.results import directory
     from motorcade_hil.results.headline import as_text
@@ -38,11 +40,12 @@ def run(args: argparse.Namespace) -> int:
     fleet = Fleet(load_scenario(args.scenario, args.set))
     fleet.stage.logs = directory.prepare(out)
     print(f"starting {len(fleet.vehicles)} vehicles", file=sys.stderr)
-    with fleet:
-        results = fleet.run(_Progress())
+    with contextlib.suppress(InvalidRunError), fleet:  # the summary says why it did not start
+        fleet.run(_Progress())
+    results = fleet.finish()
     directory.write(out, results)
     print(as_text(results.summary, ("written to", str(out))))
-    return 1 if results.failures else 0
+    return results.exit_status
 
 
 class _Progress:

@@ -35,6 +35,7 @@ def prepare(directory: Path, also: Iterable[str] = ()) -> Path:
                 raise InputError(f"{directory / name} is not from a run; choose another --out")
     logs.mkdir(parents=True, exist_ok=True)
     mark.touch()
+    (directory / "summary.json").unlink(missing_ok=True)  # a run that is killed has no verdict
     for old in logs.glob("*.log"):
         old.unlink()
     return logs
@@ -109,7 +110,7 @@ def _page(results: Results, resolved: str) -> str:
 body {{ font: 16px/1.5 system-ui, sans-serif; max-width: 50rem; margin: 2rem auto; padding: 1rem }}
 th {{ text-align: left; vertical-align: top; padding-right: 1.5rem }} pre {{ overflow: auto }}
 </style>
-<h1>{"Failed" if results.failures else "Passed"}</h1>
+<h1>{results.summary["verdict"].capitalize()}</h1>
 <table>{rows(headline(results.summary))}</table>
 <h2>Beacons delivered, by distance</h2>
 <table>{rows(delivered)}</table>

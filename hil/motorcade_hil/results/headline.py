@@ -36,6 +36,13 @@ def headline(summary: dict[str, Any]) -> list[tuple[str, str]]:
                 f"overran the model by at most {lag['work_overrun_s'] * 1000:.1f} ms",
             )
         )
+    for board in summary.get("boards", ()):
+        build = "{version} {sha256:.12}".format(**board["build"]) if board["build"] else "none"
+        profile = board["profile"] or "unknown"
+        rows.append(
+            ("board", f"{board['name']} as {board['vehicle']}: build {build}, profile {profile}")
+        )
+    rows += [("INVALID", cause) for cause in summary.get("invalid", ())]
     rows += [("note", note) for note in summary["notes"]]
     return rows + [("FAILED", failure) for failure in summary["failures"]]
 

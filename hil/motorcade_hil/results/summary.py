@@ -60,7 +60,11 @@ class Results:
     @property
     def failures(self) -> list[str]:
         """Unmet expectations, and whatever broke that the scenario did not plan."""
-        return list(self.summary["failures"])
+        return [*self.summary["invalid"], *self.summary["failures"]]
+
+    @property
+    def exit_status(self) -> int:
+        return {"passed": 0, "failed": 1, "invalid": 3}[self.summary["verdict"]]
 
 
 def summarise(
@@ -82,6 +86,7 @@ def summarise(
         },
         "notes": list(stage.notes),
         "failures": list(stage.incidents),
+        "invalid": list(stage.invalid),
     }
     return conclude(scenario, records, stage.air.delivery(), {**run, **facts})
 
@@ -109,6 +114,9 @@ def conclude(
             "says little about offloading; trace.start = 'busiest' may find more neighbours"
         )
     summary["failures"] = facts.get("failures", []) + scenario.expect.unmet(summary)
+    summary["verdict"] = "failed" if summary["failures"] else "passed"
+    if summary.setdefault("invalid", []):  # its figures can neither meet nor miss an expectation
+        summary |= {"verdict": "invalid", "failures": []}
     return Results(scenario, summary, records, delivery)
 
 
