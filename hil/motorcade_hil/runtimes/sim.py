@@ -41,12 +41,14 @@ class SimRuntime:
 
     boot_s = 0.1
 
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: Stage, authority: Authority | None = None) -> None:
+        """`authority` is that of the real agents among which these vehicles drive."""
         self._stage = stage
         self._timers = stage.timers
         self._seed = stage.scenario.seed
         count = len(stage.stations)
-        self._authority = Authority.create(stream(self._seed, "keys").randbytes, ISSUED_S)
+        keys = stream(self._seed, "keys").randbytes
+        self._authority = authority or Authority.create(keys, ISSUED_S)
         self._identities: dict[int, Identity] = {}
         self._verify: Verifier = functools.lru_cache(4096 + 16 * count)(verify)
         self._load_services = functools.cache(load_services)
