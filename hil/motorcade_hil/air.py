@@ -36,6 +36,7 @@ class Air:
         self._lost_by_bin: Counter[int] = Counter()
         self.receive: Receive = lambda _receivers, _transmission: None
         self.stations: dict[bytes, int] = {}  # by id on the wire
+        self.traffic: Counter[tuple[int, int]] | None = None  # bytes, only while someone watches
         self.tally = Tally(scenario.measure)
         roadside = range(vehicles, stations)
         self.radio = make_radio(
@@ -53,6 +54,8 @@ class Air:
         if isinstance(transmission, Broadcast):
             self.radio.broadcast(sender, size_bytes, transmission)
         elif (receiver := self.stations.get(transmission.receiver)) is not None:
+            if self.traffic is not None:
+                self.traffic[sender, receiver] += size_bytes
             self.radio.unicast(sender, receiver, size_bytes, transmission)
 
     def delivery(self) -> list[tuple[int, int, int, int]]:

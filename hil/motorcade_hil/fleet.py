@@ -5,6 +5,7 @@ import gc
 import random
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -21,6 +22,7 @@ from motorcade.timers import Timers
 from motorcade_hil import stations, traces, workload
 from motorcade_hil.air import Air
 from motorcade_hil.faults import BROKER_DOWN_S, ActiveFault, ActiveFaults, Fault
+from motorcade_hil.results.onlooker import Onlooker
 from motorcade_hil.results.summary import Results, TaskRecord, summarise
 from motorcade_hil.road import TICK_S, Road
 from motorcade_hil.runtimes import make_runtime
@@ -72,6 +74,7 @@ class Fleet:
         self._recorded = workload.read_recorded(scenario.tasks.recorded)
         self._records: list[TaskRecord] = []
         self._results: Results | None = None
+        self.onlooker: Onlooker | None = None
         self._ended = False
         self._began_s = time.monotonic()
         for index, fault in enumerate(scenario.fault):
@@ -82,12 +85,16 @@ class Fleet:
             self.stage.notes.append(f"the trace ends at {self._trace.duration_s:g} s")
 
     def __enter__(self) -> "Fleet":  # noqa: PYI034
+        if self.stage.logs is not None:  # a run without a directory pays for no report
+            self.onlooker = Onlooker(self.stage, self._trace, self._faults, self.duration_s)
         self.runtime = make_runtime(self.stage)
         with contextlib.ExitStack() as undo:
             undo.callback(self.runtime.close)
             undo.callback(gc.set_threshold, *gc.get_threshold())
             gc.set_threshold(200_000, 20, 20)  # a run makes many objects, and few cycles
             self._road = Road(self.stage, self._trace, self._faults, self.runtime, self.duration_s)
+            if self.onlooker is not None:
+                self._road.listener = self.onlooker.on_road
             self._road.open()
             gc.freeze()
             undo.callback(gc.unfreeze)
@@ -170,6 +177,8 @@ class Fleet:
             self._results = summarise(
                 self.stage, self._records, self.runtime.facts(), sim_s, wall_s
             )
+            if self.onlooker is not None:
+                self._results = replace(self._results, timeline=self.onlooker.timeline())
         return self._results
 
     def run(self, on_second: Callable[["Fleet"], None] = lambda _fleet: None) -> Results:
@@ -212,6 +221,8 @@ class Fleet:
 
         if self.now_s >= self.scenario.warmup_s:
             self._records.append(record)
+        if self.onlooker is not None:
+            self.onlooker.on_task(station, record, submission)
         self._road.busy[station] += 1
         self.runtime.submit(station, submission, on_outcome)
         return record

@@ -1,7 +1,7 @@
 """Moves the vehicles: switches them on and off, places them on the radio, feeds their sensors."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,7 @@ class Road:
         self._own_can = np.array([station.group.can is None for station in stage.stations])
         self.up = np.zeros(count, np.bool_)
         self.busy = np.zeros(count, np.int64)  # tasks that keep a vehicle on after it has left
+        self.listener: Callable[[Poses, NDArray[np.bool_]], None] = lambda _poses, _driving: None
 
     def open(self) -> None:
         timers, boot_s = self._timers, self._runtime.boot_s
@@ -68,6 +69,7 @@ class Road:
                 self._runtime.halt(station, crash=bool(crashed[station]))
         driving = poses.present & self.up
         self._stage.air.place(poses.x_m, poses.y_m, driving & ~faults.hit_by("tunnel"))
+        self.listener(poses, driving)
         return poses, driving
 
     def _tick(self, number: int) -> None:

@@ -2,19 +2,22 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from motorcade.errors import InputError
 from motorcade.geo import METRES_PER_DEGREE
+from motorcade_hil import traces
 from motorcade_hil.importing.aligning import align
 from motorcade_hil.importing.reading import Boot, read_boots
 from motorcade_hil.importing.replay import Vehicles, write_replay
 from motorcade_hil.radio.tally import BIN_M, BINS
 from motorcade_hil.results import directory
 from motorcade_hil.results.summary import Results, TaskRecord, conclude
-from motorcade_hil.scenario import MAX_DURATION_S, load_scenario
+from motorcade_hil.results.timeline import Role, Span, Timeline, frames_of
+from motorcade_hil.scenario import MAX_DURATION_S, Scenario, load_scenario
 
 
 def import_day(places: Sequence[Path], out: Path) -> Results:
@@ -61,8 +64,19 @@ def import_day(places: Sequence[Path], out: Path) -> Results:
         ],
     }
     results = conclude(scenario, records, _delivery(boots), facts)
+    results = replace(results, timeline=_timeline(scenario, records, end_s))
     directory.write(out, results)
     return results
+
+
+def _timeline(scenario: Scenario, records: list[TaskRecord], end_s: float) -> Timeline:
+    trace, clients = traces.load(scenario.trace, end_s, 0), {one.vehicle for one in records}
+    roles: list[Role] = ["client" if name in clients else "server" for name in trace.names]
+    faults = [
+        Span(one.kind, one.at_s, one.duration_s and one.at_s + one.duration_s)
+        for one in scenario.fault
+    ]
+    return Timeline(trace.names, roles, frames_of(trace, end_s), faults)
 
 
 def _records(boot: Boot) -> list[TaskRecord]:

@@ -58,7 +58,8 @@ class Tally:
         self.dropped = {"queue_full": 0, "queue_age": 0, "retries": 0}
         self.expected_bins = Histogram()
         self.received_bins = Histogram()
-        self._busy: dict[str, tuple[float, float]] = {}
+        #: By channel: the samples that found it busy, and all samples.
+        self.busy: dict[str, tuple[float, float]] = {}
 
     def rows(self) -> list[tuple[int, int, int, int]]:
         """(bin_lo_m, bin_hi_m, expected, received) for the beacons of measured senders."""
@@ -69,12 +70,12 @@ class Tally:
         ]
 
     def sample_busy(self, channel: str, busy: float, stations: float) -> None:
-        busy_before, stations_before = self._busy.get(channel, (0, 0))
-        self._busy[channel] = busy_before + busy, stations_before + stations
+        busy_before, stations_before = self.busy.get(channel, (0, 0))
+        self.busy[channel] = busy_before + busy, stations_before + stations
 
     def busy_ratios(self) -> dict[str, float]:
         """The mean share of time that measured stations found "control" and "service" busy.
 
         Empty for a model without shared channels.
         """
-        return {name: busy / total for name, (busy, total) in sorted(self._busy.items()) if total}
+        return {name: busy / total for name, (busy, total) in sorted(self.busy.items()) if total}

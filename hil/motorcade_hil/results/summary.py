@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import structs
 
 from motorcade.jobs import Outcome
+from motorcade_hil.results.timeline import Timeline
 from motorcade_hil.runtimes.runtime import Stage
 from motorcade_hil.scenario import Scenario
 
@@ -25,6 +26,7 @@ class TaskRecord:
     delay_s: float | None = None
     outcome: Outcome | None = None  # stays None if the vehicle went down first
     wrong: bool | None = None  # None where nothing was checked
+    ideal_s: float | None = None  # what regret is measured from; None where it is not known
 
     def settle(
         self, outcome: Outcome | None, now_s: float, give_up_s: float, right: bytes | None
@@ -56,6 +58,7 @@ class Results:
     summary: dict[str, Any]
     tasks: list[TaskRecord]
     delivery: list[tuple[int, int, int, int]]
+    timeline: Timeline | None = None
 
     @property
     def failures(self) -> list[str]:
