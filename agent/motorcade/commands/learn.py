@@ -1,0 +1,132 @@
+"""`motorcade learn`."""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+
+from motorcade import settings
+from motorcade.commands import agent_socket
+from motorcade.errors import InputError, MotorcadeError
+from motorcade.wire.learning_task import MICRO, Order, Overview, Report, Task
+
+ASK_S = 0.2
+
+Ask = Callable[[Order], Overview]
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    what = parser.add_mutually_exclusive_group()
+    what.add_argument("task", nargs="?", type=Path, help="a TOML file; every key has a default")
+    what.add_argument("--follow", action="store_true", help="start nothing: follow the last task")
+    what.add_argument("--stop", action="store_true", help="end the task, and keep its model")
+    what.add_argument("--earnings", action="store_true", help="list this vehicle's receipts")
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="such as rounds=30"
+    )
+    parser.add_argument("--host", metavar="NAME", help="hand the task to this node to serve")
+    parser.add_argument("--out", type=Path, default=Path("model.npz"), help="default: model.npz")
+    parser.add_argument("--json", action="store_true", help="print the report as one object")
+    agent_socket.add_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from motorcade.client import BlockingClient
+
+    starts = not (args.follow or args.stop or args.earnings)
+    if not starts and (args.set or args.host):
+        raise InputError("--set and --host belong to a task that is being started")
+    if not args.earnings and (args.out.is_dir() or not args.out.parent.is_dir()):
+        raise InputError(f"--out {args.out}: expected a file in a folder that exists")
+    order = Order(_task(args) if starts else None, args.host, args.stop)
+    with BlockingClient(agent_socket.find(args)) as client:
+        overview = client.learn(order)
+        if args.earnings:
+            _show_earnings(overview, as_json=args.json)
+        else:
+            _finish(_follow(client.learn, overview), args)
+
+
+def _task(args: argparse.Namespace) -> Task:
+    if args.task is None:
+        return settings.convert(Task, {}, "--set", Path(), args.set)
+    return settings.load(Task, args.task, args.set)
+
+
+def _follow(ask: Ask, overview: Overview) -> Report:
+    report, shown = overview.report, set[str]()
+    if report is None:
+        raise InputError("this node has no task")
+    task = report.task
+    try:
+        while report is not None and report.task == task:
+            for line in _progress(report):
+                if line not in shown:
+                    shown.add(line)
+                    print(line, file=sys.stderr)
+            if report.ended:
+                return ask(Order(with_model=True)).report or report
+            time.sleep(ASK_S)
+            report = ask(Order()).report
+    except KeyboardInterrupt:
+        print("\nthe task goes on: see --follow and --stop", file=sys.stderr)
+        raise
+    raise MotorcadeError("the agent no longer has this task")
+
+
+def _progress(report: Report) -> list[str]:
+    lines = [f"{report.server} is inviting its neighbours"] if report.phase != "failed" else []
+    if report.names:
+        lines.append(f"{len(report.names)} vehicles have bid")
+    for coalition in report.coalitions:
+        names = ", ".join(report.names.get(vehicle, vehicle) for vehicle in coalition)
+        bought = any(set(members) <= set(coalition) for members in report.bought)
+        lines.append(f"coalition{' (bought)' if bought else ''}: {names}")
+    if report.bought:
+        short = f", {report.shortfall:,} short of those wanted" if report.shortfall else ""
+        lines.append(f"{report.samples:,} samples for {report.price_micro / MICRO:.2f}{short}")
+    for number, accuracy in enumerate(report.accuracy, 1):
+        lines.append(f"round {number}" + ("" if accuracy is None else f": {accuracy:.1%}"))
+    return lines
+
+
+def _finish(report: Report, args: argparse.Namespace) -> None:
+    model, report.model = report.model, None
+    if model is not None and report.accuracy:
+        _save(model, args.out)
+        paid = sum(report.paid_micro.values()) / MICRO
+        print(f"paid {paid:.2f}; the model is in {args.out}", file=sys.stderr)
+    if args.json:
+        print(msgspec.json.encode(report).decode())
+    if report.phase == "failed":
+        cause = report.detail.removeprefix("InputError: ")
+        raise (MotorcadeError if cause == report.detail else InputError)(cause)
+
+
+def _save(model: bytes, path: Path) -> None:
+    import numpy as np
+
+    from motorcade.training import weights
+
+    try:
+        arrays = weights.unpack(model)
+    except ValueError as error:
+        raise MotorcadeError(str(error)) from None
+    draft = path.with_name(f".{path.name}.part")
+    with draft.open("wb") as file:
+        np.savez(file, *arrays)
+    draft.replace(path)
+
+
+def _show_earnings(overview: Overview, *, as_json: bool) -> None:
+    if as_json:
+        print(msgspec.json.encode(overview.earnings).decode())
+    else:
+        for one in overview.earnings:
+            amount = one.amount_micro / MICRO
+            print(f"{one.task}  {amount:12.6f}  {one.rounds:4} rounds  from {one.payer}")
+    if overview.fault:
+        print(f"the last job that failed: {overview.fault}", file=sys.stderr)
