@@ -16,6 +16,7 @@ from motorcade.jobs import Outcome, Submission
 from motorcade.runtime.stream import Stream
 from motorcade.status import Status
 from motorcade.streaming import newest_results
+from motorcade.wire.learning_task import Order, Overview
 from motorcade.wire.tasks import MAX_TASK_BYTES
 
 MAX_LANES = 32
@@ -148,6 +149,11 @@ class Client:
     async def status(self) -> Status:
         return msgspec.convert((await self._ask("status"))["status"], Status)
 
+    async def learn(self, order: Order) -> Overview:
+        """Start, stop or ask after this node's learning task, which outlasts the connection."""
+        answer = await self._ask("learn", order=msgspec.to_builtins(order))
+        return msgspec.convert(answer["overview"], Overview, builtin_types=(bytes,))
+
     async def close(self) -> None:
         if self._stream is not None:
             self._stream.abort()
@@ -258,6 +264,9 @@ class BlockingClient:
 
     def status(self) -> Status:
         return self._wait(self._client.status())
+
+    def learn(self, order: Order) -> Overview:
+        return self._wait(self._client.learn(order))
 
     def close(self) -> None:
         if not self._loop.is_closed():

@@ -3,9 +3,10 @@
 from functools import partial
 from pathlib import Path
 
-from msgspec import field
+from msgspec import field, structs
 
 from motorcade import local_api, profiles, settings
+from motorcade.learning.settings import SERVICE_MODULE
 from motorcade.node import NodeSettings
 from motorcade.runtime.broker_settings import BrokerSettings
 from motorcade.runtime.executor import ComputeSettings
@@ -32,6 +33,10 @@ class Config(NodeSettings, frozen=True, kw_only=True):
 
 def load_config(path: Path, overrides: list[str] | None = None) -> Config:
     table, defaults = settings.read_table(path), partial(profiles.beneath, source=path)
-    return settings.convert(
+    config = settings.convert(
         Config, table, str(path), path.parent, overrides or (), complete=defaults
     )
+    if config.learning is None or SERVICE_MODULE in (services := config.compute.services):
+        return config
+    compute = structs.replace(config.compute, services=(*services, SERVICE_MODULE))
+    return structs.replace(config, compute=compute)

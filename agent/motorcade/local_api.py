@@ -1,7 +1,8 @@
 """What passes on the agent's Unix socket, and where that socket is.
 
 Both ways it is a stream of msgpack maps. A request has an `op` and an `id`; its one answer has the
-same `id`, and one of `outcome`, `status` or `error`. A cancelled run is answered as that run.
+same `id`, and one of `outcome`, `status`, `overview` or `error`. A cancelled run is answered as
+that run.
 """
 
 import os
@@ -10,6 +11,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from motorcade.jobs import Submission
+from motorcade.wire.learning_task import Order
 
 SYSTEM_SOCKET = Path("/run/motorcade/agent.sock")
 
@@ -32,7 +34,13 @@ class Status(_Request, frozen=True):
     """Ask what the agent knows."""
 
 
-Request = Run | Cancel | Status
+class Learn(_Request, frozen=True):
+    """Start, stop or ask after a learning task."""
+
+    order: Order
+
+
+Request = Run | Cancel | Learn | Status
 
 
 def state_home() -> Path:

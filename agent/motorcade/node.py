@@ -14,7 +14,10 @@ from motorcade.beacon.sender import Advert, BeaconSender, BeaconSettings
 from motorcade.beacon.table import LEASE_S, Heard, NeighbourTable
 from motorcade.context import Context
 from motorcade.effects import Effect
+from motorcade.errors import InputError
 from motorcade.jobs import Capacity, JobReport, Submission
+from motorcade.learning.settings import SERVICE as LEARNING
+from motorcade.learning.settings import LearningSettings
 from motorcade.link.link import Link, LinkSettings
 from motorcade.offload import candidates
 from motorcade.offload.client import Client
@@ -28,6 +31,7 @@ from motorcade.status import Neighbour, Status
 from motorcade.vehicle.state import Pose, VehicleState
 from motorcade.wire import beacon as wire
 from motorcade.wire import frames
+from motorcade.wire.learning_task import Order, Overview
 
 SWEEP_S = 1.0
 
@@ -36,6 +40,7 @@ class NodeSettings(Settings, frozen=True):
     """The tables that shape the protocols, in an agent's config and in a scenario alike."""
 
     beacon: BeaconSettings = field(default_factory=BeaconSettings)
+    learning: LearningSettings | None = None
     link: LinkSettings = field(default_factory=LinkSettings)
     offload: OffloadSettings = field(default_factory=OffloadSettings)
 
@@ -64,6 +69,19 @@ class Node:
         self.beacons = BeaconSender(
             context, settings.beacon, state, self.advert, everywhere=not offload.range_filter
         )
+        self.learner = None
+        if settings.learning is not None:
+            from motorcade.learning.learner import Learner
+
+            self.learner = Learner(
+                context,
+                settings.learning,
+                link=self.link,
+                table=self.table,
+                state=state,
+                compute=self.compute,
+                is_busy=lambda: len(self.client) > 0,
+            )
         self.wake_at_s = self._timers.next_s
         self._timers.after(context.rng.uniform(0.5, 1.0) * SWEEP_S, self._sweep)
 
@@ -92,7 +110,9 @@ class Node:
         self.link.connected = connected
 
     def on_capacity(self, capacity: Capacity) -> None:
-        self.compute.capacity = capacity
+        """The learning service is left out, so that no task of anyone's can name it."""
+        services = tuple(name for name in capacity.services if name != LEARNING)
+        self.compute.capacity = structs.replace(capacity, services=services)
 
     def on_job(self, now_s: float, report: JobReport) -> None:
         self._timers.now_s = now_s
@@ -107,7 +127,16 @@ class Node:
     def submit(self, now_s: float, ticket: int, submission: Submission) -> None:
         """Exactly one Finish effect with this ticket follows."""
         self._timers.now_s = now_s
+        if self.learner is not None:
+            self.learner.give_way()
         self.client.submit(ticket, submission)
+
+    def learn(self, now_s: float, order: Order) -> Overview:
+        """Raises InputError for an order that cannot be obeyed."""
+        self._timers.now_s = now_s
+        if self.learner is None:
+            raise InputError("this agent takes no part in learning: its config has no [learning]")
+        return self.learner.obey(order)
 
     def cancel(self, now_s: float, ticket: int) -> None:
         self._timers.now_s = now_s
@@ -118,13 +147,15 @@ class Node:
         self._timers.now_s = now_s
         self.client.cancel()
         self.server.stop()
+        if self.learner is not None:
+            self.learner.purse.store()
 
     def advert(self) -> Advert:
         offload, capacity = self._offload, self.compute.capacity
         serving = offload.serves and not (offload.local_first and self.client.is_offloading())
         return Advert(
             wire.CLIENT if not serving else wire.ROADSIDE if offload.roadside else wire.SERVER,
-            capacity.services if serving else (),
+            (capacity.services if serving else ()) + ((LEARNING,) if self.learner else ()),
             round(capacity.worker_hz / 1e6),
             capacity.workers,
             round(capacity.load * 100),

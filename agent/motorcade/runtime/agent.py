@@ -30,6 +30,7 @@ from motorcade.runtime.task_log import TaskLog
 from motorcade.status import Status
 from motorcade.vehicle.state import VehicleState
 from motorcade.wire import frames, topics
+from motorcade.wire.learning_task import Order, Overview
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +77,7 @@ class Agent:
         self._storage = Storage(
             config.state_dir or local_api.state_home() / self._id, self._on_storage
         )
-        self._api = ApiServer(config.socket, self._submit, self._cancel, self.status)
+        self._api = ApiServer(config.socket, self._submit, self._cancel, self.status, self._learn)
         self._alarm = Alarm(self.node.wake_at_s, self._wake)
         self._listen(frozenset())
 
@@ -148,6 +149,11 @@ class Agent:
         self._task_log.submitted(ticket, submission)
         self.node.submit(self._now(), ticket, submission)
         self._act()
+
+    def _learn(self, order: Order) -> Overview:
+        overview = self.node.learn(self._now(), order)
+        self._act()
+        return overview
 
     def _cancel(self, ticket: int) -> None:
         self.node.cancel(self._now(), ticket)

@@ -16,6 +16,7 @@ from motorcade.errors import InputError
 from motorcade.jobs import Outcome, Submission
 from motorcade.runtime.stream import Stream
 from motorcade.status import Status
+from motorcade.wire.learning_task import Order, Overview
 
 MAX_CONNECTIONS = 128
 
@@ -29,9 +30,11 @@ class ApiServer:
         submit: Callable[[int, Submission], None],
         cancel: Callable[[int], None],
         status: Callable[[], Status],
+        learn: Callable[[Order], Overview],
     ) -> None:
         self._path = path
         self._submit, self._cancel, self._status = submit, cancel, status
+        self._learn = learn
         self._tickets = itertools.count(1)
         self._waiting: dict[int, tuple[Stream, int]] = {}
         self._streams: set[Stream] = set()
@@ -96,6 +99,12 @@ class ApiServer:
             ticket = next(self._tickets)
             self._waiting[ticket] = stream, request.id
             self._submit(ticket, request.task)
+        elif isinstance(request, local_api.Learn):
+            try:
+                overview = msgspec.to_builtins(self._learn(request.order), builtin_types=(bytes,))
+                stream.send({"id": request.id, "overview": overview})
+            except InputError as error:
+                stream.send({"id": request.id, "error": str(error)})
         elif isinstance(request, local_api.Status):
             stream.send({"id": request.id, "status": msgspec.to_builtins(self._status())})
         else:
