@@ -43,6 +43,8 @@ class Outcome(Struct, frozen=True):
     run_s: float = 0.0
     attempts: int = 0
     candidates: int | None = None  # how many there were at first; None if none was sought
+    upload_s: float = 0.0  # of the attempt that gave the result
+    return_s: float = 0.0
 
 
 class Job(Struct, frozen=True):

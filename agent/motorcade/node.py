@@ -182,6 +182,7 @@ class Node:
             pending=len(self.client),
             neighbours=sorted(neighbours, key=lambda near: (near.distance_m or 0.0, near.id)),
             counters=dict(sorted({**context.counters, "beacons.sent": self.beacons.sent}.items())),
+            decision=self.client.decision(),
         )
 
     def _describe(self, pose: Pose, heard: Heard) -> Neighbour | None:

@@ -25,6 +25,30 @@ class Neighbour(Struct, frozen=True):
     rate_bps: float | None
 
 
+class Option(Struct, frozen=True):
+    """A place where a task could have run, as the policy saw it."""
+
+    name: str
+    local: bool
+    chosen: bool
+    capacity_hz: float
+    load: float
+    queue: int
+    distance_m: float | None
+    score: float | None  # None if the policy gave it none
+
+
+class Decision(Struct, frozen=True):
+    """The newest choice among neighbours."""
+
+    age_s: float
+    size_bytes: int
+    deadline_s: float
+    hedge: bool
+    scoring: str  # the policy's own words for how it chooses
+    options: list[Option]
+
+
 class Status(Struct, frozen=True):
     """One vehicle at one moment."""
 
@@ -40,4 +64,5 @@ class Status(Struct, frozen=True):
     pending: int  # its own tasks that have no outcome yet
     neighbours: list[Neighbour]  # nearest first
     counters: dict[str, int]
+    decision: Decision | None = None
     shell: dict[str, dict[str, Any]] = {}

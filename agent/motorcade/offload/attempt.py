@@ -47,6 +47,10 @@ class Attempt:
     def transfer_s(self, elapsed_s: float, ending: Ending) -> float:  # noqa: ARG002
         return 0.0
 
+    def legs_s(self, now_s: float, ending: Ending) -> tuple[float, float]:  # noqa: ARG002
+        """The way there and the way back, which share what the server's own figures leave."""
+        return 0.0, 0.0
+
     def call_off(self) -> None:
         raise NotImplementedError
 
@@ -121,6 +125,11 @@ class RemoteAttempt(Attempt):
             return self._upload_s
         most_s = self._upload_s * (2 + len(ending.output) / (self.task.size_bytes + 500))
         return min(max(elapsed_s - ending.queue_s - ending.run_s, 0.0), most_s)
+
+    def legs_s(self, now_s: float, ending: Ending) -> tuple[float, float]:
+        both_s = max(now_s - self.started_s - ending.queue_s - ending.run_s, 0.0)
+        upload_s = both_s if self._upload_s is None else min(self._upload_s, both_s)
+        return upload_s, both_s - upload_s
 
     def call_off(self) -> None:
         self._end()

@@ -63,6 +63,7 @@ class Client:
         self._guard = Guard(context, policy)
         self._placer = Placer(context, settings, table, finder, compute, self._guard)
         self._memory = Memory(context, settings.store_interval_s, self._guard, self._placer.work)
+        self.decision = self._placer.decision
         self._pending: dict[bytes, Pending] = {}
         self._pending_bytes = 0
         self._declined_s = -math.inf
@@ -281,6 +282,7 @@ class Client:
         verdict = "failed" if ending.error is not None else "late" if late else "on_time"
         self._context.counters[f"tasks.{verdict}"] += 1
         server = None if last is None else last.server
+        upload_s, return_s = last.legs_s(self._timers.now_s, ending) if last else (0.0, 0.0)
         outcome = Outcome(
             ticket=task.ticket,
             error=ending.error,
@@ -296,5 +298,7 @@ class Client:
             run_s=ending.run_s,
             attempts=task.attempts,
             candidates=task.candidates,
+            upload_s=upload_s,
+            return_s=return_s,
         )
         self._context.effects.append(Finish(outcome))

@@ -1,6 +1,8 @@
 """Decides where a task goes next: gathers its candidates, and asks the policy."""
 
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 
 from msgspec import structs
 
@@ -16,6 +18,7 @@ from motorcade.offload.pending import Pending
 from motorcade.offload.policy import Candidate, Choice, Situation, Task
 from motorcade.offload.settings import OffloadSettings
 from motorcade.offload.work import UNKNOWN_CYCLES, WorkEstimates
+from motorcade.status import Decision, Option
 
 INTEREST_S = 30.0  # for so long after a task, servers of its service are met ahead of need
 
@@ -40,6 +43,7 @@ class Placer:
         self._compute = compute
         self._guard = guard
         self._wanted_s: dict[str, float] = {}
+        self._explain: Callable[[], Decision | None] = lambda: None
         self.work = WorkEstimates()
         self.ours: Counter[bytes] = Counter()  # running attempts, by server
 
@@ -120,6 +124,29 @@ class Placer:
             if server.price_per_mb * view.size_bytes <= most_per_mb
         ], awaited
 
+    def decision(self) -> Decision | None:
+        """Put into words only when someone asks, so that choosing pays next to nothing for it."""
+        return self._explain()
+
+    def _explained(
+        self, situation: Situation, candidates: list[Candidate], choice: Choice | None
+    ) -> Decision:
+        policy, task, hedge = self._guard.policy, situation.task, situation.late_s is not None
+        scores = self._guard.run(
+            "last_scores", lambda: {one.id: float(score) for one, score in policy.last_scores}, {}
+        )
+        chosen = choice.server if choice else None if hedge else situation.local
+        options = [
+            Option(
+                *(one.name, one.local, one == chosen),
+                *(one.capacity_hz, one.load, one.queue, one.distance_m, scores.get(one.id)),
+            )
+            for one in (*candidates, situation.local)
+            if one is not None
+        ]
+        age_s = self._timers.now_s - situation.now_s
+        return Decision(age_s, task.size_bytes, task.deadline_s, hedge, policy.scoring, options)
+
     def choose(
         self, view: Task, candidates: list[Candidate], local: Candidate | None, late_s: float | None
     ) -> Choice | None:
@@ -127,7 +154,9 @@ class Placer:
         now_s, heard_per_s = self._timers.now_s, self._table.beacons_per_s
         while candidates:
             situation = Situation(now_s, view, candidates.copy(), local, heard_per_s, late_s)
+            self._guard.policy.last_scores = ()
             choice = self._guard.choose(situation)
+            self._explain = partial(self._explained, situation, candidates, choice)
             if self._context.noting:
                 facts = {"situation": structs.replace(situation, candidates=candidates)}
                 self._context.effects.append(Note("decision", {**facts, "choice": choice}))

@@ -94,8 +94,12 @@ class Policy:
     meets: ClassVar[int] = 20
     #: Whether a server that declined as busy is shown once more, with its true queue.
     reconsiders: ClassVar[bool] = False
+    #: For people who ask why: how it chooses, and what the numbers in `last_scores` are.
+    scoring: ClassVar[str] = ""
 
     memory: Any = None
+    #: `choose` may leave its score for any of the candidates here. It is emptied before each call.
+    last_scores: Sequence[tuple[Candidate, float]] = ()
 
     def __init__(self, options: Any, rng: random.Random) -> None:  # noqa: ANN401
         """Draw from `rng` alone, so that a seed repeats a run."""

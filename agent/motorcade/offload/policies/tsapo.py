@@ -46,6 +46,11 @@ class Tsapo(Bandit):
         cpu_cost_per_s: NonNegative = 0.0  # e1 and e2 of eq 5
         radio_cost_per_s: NonNegative = 0.0
 
+    scoring = (
+        "A server not yet tried; otherwise the lowest random draw of delay in seconds, or of cost, "
+        "among the idle servers that are not plainly worse than the best."
+    )
+
     def choose(self, situation: Situation) -> Choice:
         options, servers = self.options, situation.candidates
         # Tasks run in parallel: a server that holds one of ours is passed over while another is
@@ -61,9 +66,11 @@ class Tsapo(Bandit):
         counts = [arm.observed for arm in arms]
         prior = options.prior_mean, options.prior_variance, options.noise_variance
         chosen, lowest, gauss = 0, math.inf, self.rng.gauss
+        self.last_scores = draws = []
         for place in survivors(means, counts, options.xi, sum(counts)):
             mean, variance = posterior(*prior, means[place], counts[place])
-            if (draw := gauss(mean, math.sqrt(variance))) < lowest:
+            draws.append((servers[place], draw := gauss(mean, math.sqrt(variance))))
+            if draw < lowest:
                 chosen, lowest = place, draw
         return Choice(servers[chosen])
 

@@ -25,6 +25,8 @@ class Ucb1(Bandit):
 
         beta: NonNegative = 0.1
 
+    scoring = "A server not yet tried; otherwise the lowest index, a hopeful delay in seconds."
+
     def weight(self, server: Candidate, share: float) -> float:  # noqa: ARG002
         """What multiplies a server's delay, given its share of the picks."""
         return 1.0
@@ -35,6 +37,7 @@ class Ucb1(Bandit):
         if isinstance(arms, Candidate):
             return Choice(arms)
         indices = self.indices(servers, arms)
+        self.last_scores = list(zip(servers, indices, strict=True))
         return Choice(servers[indices.index(min(indices))])
 
     def indices(self, servers: list[Candidate], arms: list[Arm]) -> list[float]:
