@@ -1,0 +1,1 @@
+"""Committee offloading (CVTOM): votes on assignments, a ledger, and checks on servers."""

@@ -1,0 +1,146 @@
+"""Runs some tasks again elsewhere, and settles a mismatch by further runs.
+
+No run is believed for being the first or the check. A server is accused only when the charter's
+number of others agree against it, so fewer than that many cheats cannot frame an honest one.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from msgspec import structs
+
+from motorcade.committee.clerk import Clerk
+from motorcade.committee.prospects import micro
+from motorcade.context import Context
+from motorcade.effects import Finish
+from motorcade.jobs import Outcome, Submission
+from motorcade.wire.committee_ledger import Evidence, Payment, Receipt
+
+UNCONFIRMED = "unconfirmed"
+_DRAW_BYTES = 4
+
+Run = tuple[Outcome, Receipt]
+
+
+@dataclass(slots=True)
+class _Case:
+    submission: Submission
+    began_s: float
+    limits_s: tuple[float, float]
+    runs: list[Run] = field(default_factory=list)
+
+
+class Audit:
+    """Sees every outcome. A task under check is paid for only once the check is over."""
+
+    def __init__(
+        self,
+        context: Context,
+        clerk: Clerk,
+        submit: Callable[[int, Submission, frozenset[bytes]], None],
+    ) -> None:
+        self._context, self._clerk, self._submit = context, clerk, submit
+        self._cases: dict[int, _Case] = {}  # by ticket; negative where no application waits
+        self._last_ticket = 0
+
+    def on_outcome(
+        self,
+        submission: Submission,
+        limits_s: tuple[float, float],
+        outcome: Outcome,
+        receipt: Receipt | None,
+    ) -> None:
+        """There is a receipt for every result; this vehicle signs its own."""
+        ticket, context = outcome.ticket, self._context
+        case = self._cases.pop(ticket, None)
+        if case is None:
+            elsewhere = receipt is not None and outcome.offloaded
+            if not (elsewhere and submission.confirm):
+                context.effects.append(Finish(outcome))
+            if receipt is None or not elsewhere:
+                return
+            began_s = context.timers.now_s - outcome.delay_s
+            if not submission.confirm:
+                if not self._is_drawn(receipt):
+                    self._pay(outcome, receipt)
+                    return
+                ticket = self._last_ticket = self._last_ticket - 1
+            # The version is fixed, since another may rightly give another result.
+            case = _Case(structs.replace(submission, service=receipt.service), began_s, limits_s)
+        elif receipt is not None:
+            context.counters["committee.reruns"] += 1
+        if receipt is not None:
+            case.runs.append((outcome, receipt))
+        if receipt is None or self._is_clear(case) or not self._run_again(ticket, case):
+            self._close(ticket, case, outcome)
+
+    def _is_drawn(self, receipt: Receipt) -> bool:
+        """From entropy, so that a server cannot foresee it."""
+        roster = self._clerk.roster
+        draw = int.from_bytes(self._context.entropy(_DRAW_BYTES), "big") / 256**_DRAW_BYTES
+        return roster.is_deterministic(receipt.service) and draw < roster.charter.check_share
+
+    def _is_clear(self, case: _Case) -> bool:
+        roster, runs, agreeing = self._clerk.roster, len(case.runs), len(self._believed(case))
+        if runs == 2 and (agreeing == 2 or not roster.is_deterministic(case.submission.service)):
+            return True
+        return agreeing >= roster.charter.witnesses or runs > 2 * roster.charter.witnesses
+
+    def _believed(self, case: _Case) -> list[Run]:
+        """The runs that agree with this vehicle's own; without one, those that lead, if any do."""
+        groups: dict[bytes, list[Run]] = {}
+        for run in case.runs:
+            groups.setdefault(run[1].output_hash, []).append(run)
+        for outcome, receipt in case.runs:
+            if not outcome.offloaded:
+                return groups[receipt.output_hash]
+        first, *others = sorted(groups.values(), key=len, reverse=True)
+        return [] if others and len(others[0]) == len(first) else first
+
+    def _run_again(self, ticket: int, case: _Case) -> bool:
+        again = case.submission
+        if again.confirm:  # the application's limits hold for all the runs together
+            left_s = case.began_s + case.limits_s[1] - self._context.timers.now_s
+            if left_s <= 0:
+                return False
+            budget = again.budget and max(again.budget - sum(one.cost for one, _ in case.runs), 0)
+            again = structs.replace(again, give_up_s=left_s, budget=budget)
+        self._cases[ticket] = case
+        self._submit(ticket, again, frozenset(receipt.server for _, receipt in case.runs))
+        return True
+
+    def _close(self, ticket: int, case: _Case, last: Outcome) -> None:
+        roster, believed = self._clerk.roster, self._believed(case)
+        deterministic = roster.is_deterministic(case.submission.service)
+        paid = believed if deterministic else case.runs
+        if len(paid) < len(case.runs):
+            self._context.counters["committee.mismatches"] += 1
+        if deterministic and len(believed) >= roster.charter.witnesses:
+            witnesses = tuple(receipt for _, receipt in believed)
+            for _, receipt in case.runs:
+                if receipt not in witnesses:
+                    self._clerk.file(Evidence(receipt, witnesses))
+        for outcome, receipt in paid:
+            if outcome.offloaded:
+                self._pay(outcome, receipt)
+        if ticket > 0:
+            self._answer(case, believed, last, sum(outcome.cost for outcome, _ in paid))
+
+    def _answer(self, case: _Case, believed: list[Run], last: Outcome, cost: float) -> None:
+        if len(believed) > 1 or (believed and not believed[0][0].offloaded):
+            answer = believed[0][0]
+        elif last.error == "cancelled":
+            answer = last
+        else:
+            why = "the servers disagree" if len(case.runs) > 1 else "no second run gave a result"
+            answer = Outcome(last.ticket, UNCONFIRMED, why.encode(), 0.0, late=False)
+        delay_s = self._context.timers.now_s - case.began_s
+        attempts = sum(outcome.attempts for outcome, _ in case.runs)
+        late = delay_s > case.limits_s[0]
+        answer = structs.replace(answer, delay_s=delay_s, late=late, cost=cost, attempts=attempts)
+        self._context.effects.append(Finish(answer))
+
+    def _pay(self, outcome: Outcome, receipt: Receipt) -> None:
+        if receipt.server not in self._clerk.barred:
+            payer = self._context.identity.key.public_key
+            self._clerk.file(Payment(payer, receipt, micro(outcome.cost)))

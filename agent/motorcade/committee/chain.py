@@ -1,0 +1,134 @@
+"""A member's finalised blocks: on its disk first, and only then in its books."""
+
+from collections.abc import Callable
+from functools import partial
+
+from motorcade.committee.books import Books, Draft, decode
+from motorcade.committee.roster import LedgerError, Roster
+from motorcade.context import Context
+from motorcade.wire.committee import MAX_FINALS
+from motorcade.wire.committee_ledger import Final, encode
+
+# The storage keys. Those under PREFIX go to the ledger's own file.
+PREFIX = "ledger/1/"
+BLOCK = f"{PREFIX}block/"
+START = f"{PREFIX}start"  # the height of the newest checkpoint
+JOURNAL = f"{PREFIX}journal"
+
+RETRY_S = 1.0
+FULL_READ_BYTES = 64 << 10
+
+
+def keep(context: Context, key: str, value: bytes, then: Callable[[], None]) -> None:
+    """Store, for as many tries as it takes: a member that cannot write says nothing."""
+
+    def stored(succeeded: bool, _value: bytes | None) -> None:  # noqa: FBT001
+        if succeeded:
+            then()
+        else:
+            context.timers.after(RETRY_S, keep, context, key, value, then)
+
+    context.store(key, value, stored)
+
+
+class Chain:
+    """`fault` says why a member is out of action, if it is."""
+
+    def __init__(self, context: Context, first: Roster) -> None:
+        self._context = context
+        self.books = Books.opening(first)
+        self.fault: str | None = None
+        self.busy = True  # loading, or storing a block
+        self._start = 1
+
+    def load(self, then: Callable[[bytes | None], None]) -> None:
+        """Replay from the newest checkpoint, and pass on the journal."""
+
+        def on_start(value: bytes | None) -> None:
+            self._start = 1 if value is None else decode(int, value)
+            replay(self._start)
+
+        def replay(first: int) -> None:
+            for height in range(first, first + MAX_FINALS):
+                self._fetch(f"{BLOCK}{height}", partial(on_block, first, height))
+
+        def on_block(first: int, height: int, value: bytes | None) -> None:
+            if value is not None:
+                self._adopt(*self._examine(decode(Final, value)))
+            if height == first + MAX_FINALS - 1:
+                if value is None:
+                    self._fetch(JOURNAL, on_journal)
+                else:
+                    replay(height + 1)
+
+        def on_journal(value: bytes | None) -> None:
+            self.busy = False
+            then(value)
+
+        self._fetch(START, on_start)
+
+    def extend(self, final: Final, then: Callable[[], None]) -> None:
+        """Store the next block, or a later one that opens an era. Raises LedgerError."""
+        books, draft = self._examine(final)
+        self.busy = True
+
+        def on_block() -> None:
+            if final.checkpoint:
+                self._start = final.height
+                keep(self._context, START, encode(final.height), on_stored)
+            else:
+                on_stored()
+
+        def on_stored() -> None:
+            self._adopt(books, draft)
+            self.busy = False
+            then()
+
+        keep(self._context, f"{BLOCK}{final.height}", encode(final), on_block)
+
+    def read(self, height: int, then: Callable[[list[Final]], None]) -> None:
+        """Some blocks from `height` on; or, if that one is gone, from the newest checkpoint."""
+        found: list[Final] = []
+
+        def on_block(at: int, _succeeded: bool, value: bytes | None) -> None:  # noqa: FBT001
+            if value is not None:
+                found.append(decode(Final, value))
+                size_bytes = sum(len(final.block) + len(final.checkpoint) for final in found)
+                more = len(found) < MAX_FINALS and size_bytes < FULL_READ_BYTES
+                if more and at + 1 < self.books.height:
+                    fetch(at + 1)
+                    return
+            elif not found and at < self._start:
+                fetch(self._start)
+                return
+            then(found)
+
+        def fetch(at: int) -> None:
+            self._context.load(f"{BLOCK}{at}", partial(on_block, at))
+
+        fetch(height)
+
+    def _examine(self, final: Final) -> tuple[Books, Draft]:
+        books = self.books
+        if final.height > books.height and final.checkpoint:
+            books = Books.before(final, books.roster)
+        return books, books.follow(final)
+
+    def _adopt(self, books: Books, draft: Draft) -> None:
+        books.record(draft)
+        self.books = books
+
+    def _fetch(self, key: str, then: Callable[[bytes | None], None]) -> None:
+        """A member that cannot read what it has signed might sign the opposite, so it stays out."""
+
+        def loaded(succeeded: bool, value: bytes | None) -> None:  # noqa: FBT001
+            if self.fault is None:
+                try:
+                    if not succeeded:
+                        raise LedgerError("it cannot be read")  # noqa: TRY301
+                    then(value)
+                except LedgerError as error:
+                    self.fault, self.busy = f"{key.removeprefix(PREFIX)}: {error}", True
+                    self._context.counters["storage.damaged"] += 1
+
+        self._context.load(key, loaded)

@@ -1,0 +1,100 @@
+"""What names an entry, and whether those who must have signed it did."""
+
+from typing import TypeVar
+
+from msgspec import structs
+
+from motorcade.committee import voting
+from motorcade.committee.roster import LedgerError, Roster, digest
+from motorcade.wire import tasks
+from motorcade.wire.committee_ledger import (
+    Amendment,
+    Entry,
+    Evidence,
+    Payment,
+    Receipt,
+    Round,
+    Transfer,
+)
+from motorcade.wire.identity import Certificate, SigningKey, open_statement, short_hash
+
+Spending = TypeVar("Spending", bound=Payment | Transfer)
+
+
+def key_of(entry: Entry) -> bytes:
+    """Of entries with one key, only one is recorded: so a task is paid once, whoever ran it."""
+    match entry:
+        case Payment():
+            return digest("task", entry.payer, entry.receipt.task)
+        case Transfer():
+            return digest("transfer", entry.payer, entry.reference)
+        case Round():
+            return digest("round", entry.slate.round)
+        case Evidence():
+            return digest("evidence", entry.accused.server)
+        case Amendment():
+            return digest("charter", entry.charter.body)
+
+
+def payee_of(entry: Payment | Transfer) -> bytes:
+    return entry.receipt.server if isinstance(entry, Payment) else entry.payee
+
+
+def signed(entry: Spending, era: int, roster: Roster, key: SigningKey) -> Spending:
+    """The entry, good for this era and the next."""
+    dated = structs.replace(entry, era=era)
+    return structs.replace(dated, signature=key.sign(_spending_statement(roster, dated)))
+
+
+def receipt_statement(receipt: Receipt) -> bytes:
+    request = tasks.request_bytes(
+        receipt.task, receipt.client, receipt.server, receipt.service, receipt.input_hash
+    )
+    return tasks.hashed_receipt_bytes(request, None, receipt.output_hash)
+
+
+def is_authentic(roster: Roster, entry: Entry) -> bool:
+    """The costly half of the rules, which does not depend on what else is recorded."""
+    match entry:
+        case Round():
+            return voting.was_held(roster, entry)
+        case Evidence():
+            return all(_is_genuine(roster, one) for one in (entry.accused, *entry.witnesses))
+        case Amendment():
+            try:
+                roster.successor(entry.charter)
+            except LedgerError:
+                return False
+            return True
+        case Payment() if entry.receipt.client != short_hash(entry.payer) or not _is_genuine(
+            roster, entry.receipt
+        ):
+            return False
+    return roster.verify(entry.payer, _spending_statement(roster, entry), entry.signature)
+
+
+def convicts(roster: Roster, evidence: Evidence) -> bool:
+    """Whether enough other servers agree on another result for the same deterministic work."""
+    accused, witnesses = evidence.accused, evidence.witnesses
+    outputs = {witness.output_hash for witness in witnesses}
+    return (
+        roster.is_deterministic(accused.service)
+        and len({one.server for one in witnesses} - {accused.server}) >= roster.charter.witnesses
+        and {(one.service, one.input_hash) for one in witnesses}
+        == {(accused.service, accused.input_hash)}
+        and len(outputs) == 1
+        and accused.output_hash not in outputs
+    )
+
+
+def _spending_statement(roster: Roster, entry: Payment | Transfer) -> bytes:
+    return roster.statement("spending", structs.replace(entry, signature=b""))
+
+
+def _is_genuine(roster: Roster, receipt: Receipt) -> bool:
+    certificate = open_statement(Certificate, receipt.certificate, roster.fleet_key, roster.verify)
+    return (
+        certificate is not None
+        and short_hash(certificate.public_key) == receipt.server
+        and roster.verify(certificate.public_key, receipt_statement(receipt), receipt.signature)
+    )

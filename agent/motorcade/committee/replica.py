@@ -1,0 +1,211 @@
+"""One member's copy of the ledger, and its part in extending it, height by height."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from motorcade.committee import votes
+from motorcade.committee.books import Books, decode
+from motorcade.committee.chain import JOURNAL, Chain, keep
+from motorcade.committee.pool import Pool
+from motorcade.committee.roster import LedgerError, Roster
+from motorcade.committee.tendermint import Tendermint
+from motorcade.committee.votes import Said, VoteLog
+from motorcade.context import Context
+from motorcade.wire.committee import Bundle, Proposal, Vote
+from motorcade.wire.committee_ledger import Amendment, Entry, Final, Part, encode
+from motorcade.wire.messages import Message
+from motorcade.wire.tasks import content_hash
+
+MAX_EARLY = 64  # bundles for the next height, which come while this one's block is being stored
+
+Post = Callable[[bytes, Message], None]  # sends to one vehicle; it may be lost
+
+
+class Journal(Part, frozen=True):
+    """What a member must not forget of the height in hand."""
+
+    height: int
+    votes: tuple[Vote, ...]
+    proposals: tuple[Proposal, ...]
+
+
+def split(said: Iterable[Said]) -> tuple[tuple[Vote, ...], tuple[Proposal, ...]]:
+    ordered = sorted(said, key=lambda one: one.round)
+    return (
+        tuple(one for one in ordered if isinstance(one, Vote)),
+        tuple(one for one in ordered if isinstance(one, Proposal)),
+    )
+
+
+class Replica:
+    """A vehicle that the charter in force does not name follows the ledger without a vote."""
+
+    def __init__(
+        self, context: Context, rosters: Sequence[Roster], post: Post, block_s: float
+    ) -> None:
+        """`rosters` are those of the committee's file, from the first."""
+        self.context, self.post = context, post
+        self._rosters, self._block_s = rosters, block_s
+        self.chain = Chain(context, rosters[0])
+        self.pool = Pool()
+        self.log = VoteLog(rosters[0], 0)
+        self._tendermint: Tendermint | None = None
+        self._validity: dict[bytes, bool] = {}
+        self._unstored: list[Said] = []
+        self._storing = False
+        self._early: deque[Bundle] = deque(maxlen=MAX_EARLY)
+        self._backlog: deque[Final] = deque()
+        self._on_caught_up: Callable[[], None] | None = None
+        self.chain.load(self._resume)
+
+    @property
+    def books(self) -> Books:
+        return self.chain.books
+
+    @property
+    def is_loaded(self) -> bool:
+        return self.log.height > 0
+
+    def colleagues(self) -> list[bytes]:
+        """Those in force, and those to come, who may be all that a newcomer can reach."""
+        everyone = dict.fromkeys(self.books.roster.ids + self._rosters[-1].ids)
+        return [vehicle for vehicle in everyone if vehicle != self.context.identity.id]
+
+    def broadcast(self, message: Message) -> None:
+        for vehicle in self.colleagues():
+            self.post(vehicle, message)
+
+    def submit(self, entry: Entry, *, checked: bool = False) -> str | None:
+        """Have an entry recorded, or say why it cannot be."""
+        if not self.is_loaded:
+            return None
+        was_idle = not self.pool.waiting
+        refusal = self.pool.add(self.books, entry, checked=checked)
+        if was_idle:
+            self._advance()
+        return refusal
+
+    def on_bundle(self, bundle: Bundle) -> None:
+        for entry in bundle.entries:
+            self.submit(entry)
+        if bundle.height == self.log.height + 1:
+            self._early.append(Bundle(bundle.height, bundle.votes, bundle.proposals))
+        elif bundle.height == self.log.height and not self.chain.busy:
+            for said in (*bundle.votes, *bundle.proposals):
+                if self.log.admits(said, self._round()):
+                    self._note(said)
+            self._advance()
+
+    def catch_up(self, finals: Iterable[Final], then: Callable[[], None]) -> None:
+        """`then` is called if they were of use, once they are stored."""
+        if not self.chain.busy:
+            self._backlog, self._on_caught_up = deque(finals), then
+            if not self._extend():
+                self._on_caught_up = None
+
+    def has_work(self) -> bool:
+        return bool(self.pool.waiting)
+
+    def new_block(self) -> bytes | None:
+        return self.books.next_block(self.pool.waiting.values())
+
+    def is_valid(self, block_hash: bytes) -> bool:
+        return self._validity[block_hash]
+
+    def say(self, unsigned: Said) -> None:
+        log = self.log
+        self._unstored.append(
+            votes.sign(log.roster, log.height, unsigned, self.context.identity.key)
+        )
+        self._store_journal()
+
+    def _round(self) -> int:
+        return 0 if self._tendermint is None else self._tendermint.round
+
+    def _note(self, said: Said) -> None:
+        self.log.add(said)
+        if isinstance(said, Proposal) and (value := content_hash(said.block)) not in self._validity:
+            try:
+                draft = self.books.examine(said.block, partial(self.pool.is_authentic, self.books))
+            except LedgerError:
+                self._validity[value] = False
+                self.context.counters["committee.invalid_blocks"] += 1
+                return
+            self._validity[value] = True
+            for entry in draft.entries.values():  # should this round fail, the next has work
+                self.pool.add(self.books, entry, checked=True)
+
+    def _store_journal(self) -> None:
+        """One write at a time, so that a retry never puts an older journal over a newer."""
+        if self._storing or not self._unstored:
+            return
+        log, fresh = self.log, self._unstored
+        self._storing, self._unstored = True, []
+        journal = Journal(log.height, *split([*log.worth_storing(self._round()), *fresh]))
+
+        def stored() -> None:
+            self._storing = False
+            if log is self.log:
+                for said in fresh:
+                    self._note(said)
+                self.broadcast(Bundle(log.height, *split(fresh)))
+            self._store_journal()
+            self._advance()
+
+        keep(self.context, JOURNAL, encode(journal), stored)
+
+    def _advance(self) -> None:
+        if self.chain.busy:
+            return
+        if final := self.log.decided(self.books.checkpoint):
+            self._backlog.append(final)
+            self._extend()
+        elif self._tendermint is not None:
+            self._tendermint.advance()
+
+    def _extend(self) -> bool:
+        while self._backlog:
+            final = self._backlog.popleft()
+            if final.height >= self.books.height:
+                try:
+                    self.chain.extend(final, self._on_extended)
+                except LedgerError:
+                    self.context.counters["committee.invalid_blocks"] += 1
+                    self._backlog.clear()
+                    return False
+                if self._tendermint is not None:
+                    self._tendermint.stop()
+                return True
+        return False
+
+    def _on_extended(self) -> None:
+        self.context.counters["committee.blocks"] += 1
+        self.pool.sift(self.books)
+        if not self._extend():
+            self._begin_height(())
+            then, self._on_caught_up = self._on_caught_up, None
+            if then is not None:
+                then()
+
+    def _resume(self, stored: bytes | None) -> None:
+        journal = Journal(0, (), ()) if stored is None else decode(Journal, stored)
+        if journal.height > self.books.height:
+            raise LedgerError(f"it is of height {journal.height}, so blocks have been lost")
+        current = journal.height == self.books.height
+        self._begin_height((*journal.votes, *journal.proposals) if current else ())
+
+    def _begin_height(self, remembered: Iterable[Said]) -> None:
+        roster = self.books.roster
+        self.log = VoteLog(roster, self.books.height)
+        self._validity, self._unstored, self._tendermint = {}, [], None
+        for said in remembered:
+            self._note(said)
+        if (seat := roster.seats.get(self.context.identity.id)) is not None:
+            self._tendermint = Tendermint(self, self.log, seat, self.context.timers, self._block_s)
+        for later in self._rosters[roster.charter.number :][:1]:
+            self.pool.add(self.books, Amendment(later.signed))
+        early, self._early = self._early, deque(maxlen=MAX_EARLY)
+        for bundle in early:
+            self.on_bundle(bundle)
+        self._advance()

@@ -1,0 +1,1 @@
+"""A ledger on disk: keeping, checking, exporting and anchoring it."""

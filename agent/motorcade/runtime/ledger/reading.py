@@ -1,0 +1,102 @@
+"""Reads a ledger's file, checking every byte of every block on the way."""
+
+import contextlib
+import functools
+import itertools
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from motorcade.committee import entries
+from motorcade.committee.books import Books, decode
+from motorcade.committee.roster import LedgerError, Roster
+from motorcade.errors import InputError, MotorcadeError
+from motorcade.runtime.ledger import file
+from motorcade.wire.committee_ledger import Block, Checkpoint, Entry, Final
+from motorcade.wire.identity import verify
+from motorcade.wire.tasks import content_hash
+
+
+class UnsoundLedgerError(MotorcadeError):
+    """A ledger fails its check. The message names the block."""
+
+
+@dataclass(frozen=True)
+class Checked:
+    """One sound block."""
+
+    final: Final
+    roster: Roster  # who signed it
+    entries: list[Entry]
+    books: Books  # with this block recorded; the next block changes them
+
+
+@contextlib.contextmanager
+def opened(path: Path, *, writing: bool = False) -> Iterator[sqlite3.Connection]:
+    if not writing:
+        path.open("rb").close()  # the system names the cause, which SQLite does not
+    try:
+        with contextlib.closing(file.connect(path, writing=writing)) as database:
+            yield database
+    except sqlite3.Error as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def read_ledger(path: Path, fleet_key: bytes | None = None) -> Iterator[Checked]:
+    """Raises UnsoundLedgerError. Without `fleet_key`, the one in the file is taken on trust."""
+    books: Books | None = None
+    height = 1
+    with opened(path) as database:
+        try:
+            for row in database.execute(f"{file.SELECT} ORDER BY height"):
+                height = row[0] if books is None else books.height
+                if row[0] != height:
+                    raise LedgerError("it is missing")  # noqa: TRY301
+                final = msgspec.convert(row, Final, builtin_types=(bytes,))
+                books = books or _first_books(final, fleet_key)
+                roster = books.roster
+                draft = books.follow(final, functools.partial(entries.is_authentic, roster))
+                books.record(draft)
+                yield Checked(final, roster, list(draft.entries.values()), books)
+                height += 1
+        except (LedgerError, msgspec.ValidationError, sqlite3.DatabaseError) as error:
+            raise UnsoundLedgerError(f"{path}: block {height}: {error}") from None
+
+
+def export(source: Path, archive: Path, fleet_key: bytes | None = None) -> int:
+    """Add to `archive` the blocks that it lacks, all or none, and give their number."""
+    blocks, added = read_ledger(source, fleet_key), 0
+    first = next(blocks, None)  # so that a source that is no ledger leaves no archive behind
+    with opened(archive, writing=True) as database, database:
+        database.execute("BEGIN IMMEDIATE")
+        last = database.execute(f"{file.SELECT} ORDER BY height DESC LIMIT 1").fetchone()
+        for checked in () if first is None else itertools.chain([first], blocks):
+            final = checked.final
+            if last is None or final.height > last[0]:
+                if last is not None and not added:
+                    _check_joint(archive, Final(*last), final)
+                file.insert(database, final)
+                added += 1
+    return added
+
+
+def _check_joint(archive: Path, last: Final, following: Final) -> None:
+    if following.height > last.height + 1:
+        raise InputError(
+            f"{archive}: it ends at block {last.height}, and the ledger now begins at "
+            f"{following.height}; export to a new file"
+        )
+    if decode(Block, following.block).parent != content_hash(last.block):
+        raise InputError(f"{archive}: it holds another ledger; export to a new file")
+
+
+def _first_books(final: Final, fleet_key: bytes | None) -> Books:
+    if not final.checkpoint:
+        raise LedgerError(f"it has no checkpoint, and block {final.height - 1} is missing")
+    state = decode(Checkpoint, final.checkpoint)
+    # The same few certificates come with every receipt.
+    roster = Roster(state.charter, fleet_key or state.fleet_key, functools.lru_cache(1024)(verify))
+    return Books.before(final, roster)

@@ -1,0 +1,1 @@
+"""Committees in the harness: their table, their traitors and cheats, and their figures."""

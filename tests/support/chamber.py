@@ -1,0 +1,199 @@
+"""Replicas of a ledger, with their network and their disks in the test's hands."""
+
+import functools
+import random
+
+from motorcade.committee import chain, entries
+from motorcade.committee.books import decode
+from motorcade.committee.gossip import Gossip
+from motorcade.committee.replica import Replica
+from motorcade.committee.roster import Roster
+from motorcade.context import Context
+from motorcade.effects import Store
+from motorcade.timers import Timers
+from motorcade.wire import committee as wire
+from motorcade.wire import messages, tasks
+from motorcade.wire.committee_ledger import Charter, Final, Member, Payment, Receipt, Transfer
+from motorcade.wire.identity import sign_statement, verify
+from motorcade_broker.authority import Authority
+from motorcade_hil.committee.traitors import Traitor
+
+OPENING_MICRO = 1000
+AUTHORITY = Authority.create(random.Random(0).randbytes, 1_700_000_000)
+MEMBERS = [AUTHORITY.enroll(f"member-{number}") for number in range(13)]
+CLIENTS = [AUTHORITY.enroll(f"client-{number}") for number in range(3)]
+SERVERS = [AUTHORITY.enroll(f"server-{number}") for number in range(5)]
+FLEET_KEY = AUTHORITY.key.public_key
+VERIFY = functools.lru_cache(8192)(verify)
+READ = {kind: messages.decoder(kind) for kind in (wire.Bundle, wire.Position, wire.Finals)}
+
+
+def roster_of(members=MEMBERS[:4], number=1, authority=AUTHORITY, ledger=bytes(16), **rules):
+    seats = tuple(Member(one.key.public_key, one.name) for one in members)
+    grants = tuple((client.id, OPENING_MICRO) for client in CLIENTS if number == 1)
+    rules = {"grants": grants, "deterministic": ("fingerprint",), **rules}
+    signed = sign_statement(authority.key, Charter(ledger, number, seats, **rules))
+    return Roster(signed, authority.key.public_key, VERIFY)
+
+
+def receipt(server, task=0, output=b"right", client=CLIENTS[0], service="fingerprint@1", data=b""):
+    task, input_hash = task.to_bytes(12, "big"), tasks.content_hash(data)
+    request = tasks.request_bytes(task, client.id, server.id, service, input_hash)
+    signature = server.key.sign(tasks.receipt_bytes(request, None, output))
+    hashes = input_hash, tasks.content_hash(output)
+    return Receipt(task, client.id, server.id, server.certificate, service, *hashes, signature)
+
+
+def payment(roster, task, amount_micro=1, client=CLIENTS[0], server=SERVERS[0], era=0):
+    unsigned = Payment(client.key.public_key, receipt(server, task, client=client), amount_micro)
+    return entries.signed(unsigned, era, roster, client.key)
+
+
+def transfer(roster, reference, amount_micro=1, payer=CLIENTS[0], payee=SERVERS[0], era=0):
+    unsigned = Transfer(payer.key.public_key, payee.id, reference, amount_micro)
+    return entries.signed(unsigned, era, roster, payer.key)
+
+
+class Seat:
+    """One member, through its reboots. A write that was not acknowledged may or may not last."""
+
+    def __init__(self, chamber, identity, rosters, treason=None, disk=None):
+        self.chamber, self.identity, self.id = chamber, identity, identity.id
+        self.rosters, self.treason = rosters, treason
+        self.disk = {} if disk is None else disk
+        self.writable = True
+        self.context = None
+        self.boot()
+
+    def boot(self):
+        rng = random.Random(self.chamber.rng.random())
+        now_s = self.chamber.timers.now_s
+        self.context = Context(self.identity, now_s, rng, rng.randbytes, VERIFY)
+        self.replica = Replica(self.context, self.rosters, self._post, self.chamber.block_s)
+        self.gossip = Gossip(self.replica)
+        if self.treason:
+            Traitor(self.replica, self.treason, rng)
+        self._requests, self._alarm_s = [], float("inf")
+        self._act()
+
+    def crash(self):
+        if self.context is not None:
+            for request in self._requests[:1]:
+                if isinstance(request, Store) and self.writable and self.chamber.rng.random() < 0.5:
+                    self.disk[request.key] = request.value
+            self.context = None
+
+    def submit(self, entry):
+        return self._run(self.context, lambda: self.replica.submit(entry))
+
+    def hear(self, sender, message):
+        handle = {
+            wire.Bundle: lambda _sender, bundle: self.replica.on_bundle(bundle),
+            wire.Position: self.gossip.on_position,
+            wire.Finals: self.gossip.on_finals,
+        }[type(message)]
+        self._run(self.context, lambda: handle(sender.id, message))
+
+    def finals(self):
+        stored = (value for key, value in self.disk.items() if key.startswith(chain.BLOCK))
+        return {final.height: final for final in (decode(Final, value) for value in stored)}
+
+    @property
+    def blocks(self):
+        return self.replica.books.height - 1
+
+    def _post(self, vehicle, message):
+        self.chamber.carry(self, vehicle, message)
+
+    def _run(self, context, action):
+        if context is None or context is not self.context:
+            return None
+        context.timers.now_s = self.chamber.timers.now_s
+        result = action()
+        self._act()
+        return result
+
+    def _act(self):
+        context, timers = self.context, self.chamber.timers
+        if context.effects:
+            if not self._requests:
+                self._await_disk()
+            self._requests += context.effects
+            context.effects.clear()
+        if (due_s := context.timers.next_s()) < self._alarm_s:
+            self._alarm_s = due_s
+            timers.at(due_s, self._run, context, self._wake)
+
+    def _wake(self):
+        self._alarm_s = float("inf")
+        self.context.timers.run_until(self.chamber.timers.now_s)
+
+    def _await_disk(self):
+        delay_s = self.chamber.rng.uniform(0.001, 0.02)
+        self.chamber.timers.after(delay_s, self._run, self.context, self._use_disk)
+
+    def _use_disk(self):
+        requests, self._requests = self._requests, []
+        for request in requests:
+            if not isinstance(request, Store):
+                self.context.on_storage(request.request, self.disk.get(request.key), succeeded=True)
+                continue
+            if self.writable:
+                self.disk[request.key] = request.value
+            self.context.on_storage(request.request, None, succeeded=self.writable)
+
+
+class Chamber:
+    """`passes(sender, receiver, message)` says whether a message arrives."""
+
+    def __init__(self, seed=0, members=4, traitors=(), block_s=0.05, **rules):
+        self.rng, self.timers, self.block_s = random.Random(seed), Timers(), block_s
+        self.roster = roster_of(MEMBERS[:members], **rules)
+        self.passes = lambda _sender, _receiver, _message: True
+        self.latency_s = 0.001, 0.03
+        self.sent = []
+        self.seats = []
+        for place, identity in enumerate(MEMBERS[:members]):
+            self.seats.append(Seat(self, identity, [self.roster], dict(traitors).get(place)))
+        self.advance(0.1)  # for them to read their disks
+
+    @property
+    def honest(self):
+        return [seat for seat in self.seats if not seat.treason]
+
+    def carry(self, sender, vehicle, message):
+        self.sent.append((sender, message))
+        for seat in self.seats:
+            if seat.id == vehicle and self.passes(sender, seat, message):
+                copy = READ[type(message)](messages.encode(message))
+                assert copy is not None or sender.treason
+                if copy is not None:
+                    self.timers.after(self.rng.uniform(*self.latency_s), seat.hear, sender, copy)
+
+    def submit(self, *submitted):
+        for seat in self.seats:
+            for entry in submitted:
+                seat.submit(entry)
+
+    def advance(self, seconds):
+        self.timers.run_until(self.timers.now_s + seconds)
+
+    def until(self, condition, within_s=60.0):
+        end_s = self.timers.now_s + within_s
+        while not condition():
+            assert self.timers.now_s < end_s, "the ledger did not get there"
+            self.advance(0.1)
+
+    def record(self, *submitted, seats=None):
+        """Submit entries, and go on until these seats, or all the honest, have them."""
+        self.submit(*submitted)
+        keys, seats = [entries.key_of(entry) for entry in submitted], seats or self.honest
+        self.until(lambda: all(seat.replica.books.has(key) for seat in seats for key in keys))
+
+    def forks(self):
+        """The heights at which honest members have stored different blocks."""
+        blocks = {}
+        for seat in self.honest:
+            for height, final in seat.finals().items():
+                blocks.setdefault(height, set()).add(final.block)
+        return [height for height, versions in blocks.items() if len(versions) > 1]
