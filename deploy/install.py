@@ -21,6 +21,8 @@ def main() -> None:
     args, rest = parser.parse_known_args()
     if os.geteuid() != 0:
         parser.exit(2, "This changes the system; run it with sudo.\n")
+    if Path(sys.executable).resolve().parts[1] in ("home", "root"):
+        parser.exit(2, f"The service could not reach {sys.executable}; use /usr/bin/python3.\n")
     os.umask(0o022)
     if not (PREFIX / "bin/pip").exists():
         step([sys.executable, "-m", "venv", PREFIX], "on Debian or Ubuntu, install python3-venv")

@@ -78,7 +78,7 @@ def _neighbour(near: Neighbour) -> tuple[str, ...]:
     if near.rate_bps is not None:
         link.append(f"{near.rate_bps / 1e6:.1f} Mb/s")
     return (
-        near.name or near.id,
+        near.name or near.id[:8],
         "?" if near.distance_m is None else f"{near.distance_m:.0f} m",
         f"no: {near.objection}" if near.objection else "yes",
         f"{near.workers} x {near.capacity_hz / 1e9:.2g} GHz",

@@ -47,9 +47,14 @@ def _watch(screen: "curses.window", socket: Path | None) -> None:
         footer = (height - 1, ("q quits", curses.A_DIM))
         for row, (text, style) in (*enumerate(lines[: height - 1]), footer):
             with suppress(curses.error):  # the window has just shrunk
-                screen.addnstr(row, 0, text, width, style)
+                screen.addstr(row, 0, _cut(text, width), style)
         if screen.getch() in (ord("q"), ord("Q")):
             return
+
+
+def _cut(text: str, width: int) -> str:
+    """Marked, so that half a figure does not pass for a whole one."""
+    return text if len(text) <= width else f"{text[: width - 1]}>"
 
 
 def _layout(status: Status, height: int, width: int) -> list[Line]:
@@ -63,7 +68,7 @@ def _layout(status: Status, height: int, width: int) -> list[Line]:
     room = height - len(lines) - 2
     tasks = tasks[: max(room - len(neighbours), room // 3, 0)]
     if len(neighbours) > (rows := max(room - len(tasks), 2)):
-        neighbours[rows - 1 :] = [f"and {len(neighbours) - rows + 1} further away"]
+        neighbours[rows - 1 :] = [f"{len(neighbours) - rows + 1} more"]
     for head, *body in filter(None, (neighbours, tasks)):
         lines += [("", 0), (head.ljust(width), curses.A_REVERSE), *((row, 0) for row in body)]
     return lines

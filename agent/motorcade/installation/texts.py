@@ -9,6 +9,7 @@ from motorcade.config import Config
 from motorcade.errors import InputError
 from motorcade.installation import layout
 from motorcade.profiles import Profile
+from motorcade.runtime.identity_files import CERTIFICATE
 from motorcade.settings import Table
 from motorcade.vehicle.settings import CanSettings
 
@@ -40,9 +41,10 @@ def accounts(profile: Profile) -> str:
 
 def drop_in(config: Config, profile: Profile) -> str:
     """What this board needs beyond the shipped unit."""
-    lines = [_GENERATED, "[Service]"]
+    enrolled = _escaped(config.identity.absolute() / CERTIFICATE)
+    lines = [_GENERATED, "[Unit]", f"ConditionPathExists={enrolled}", "", "[Service]"]
     lines += [
-        f"ReadWritePaths={_quoted(directory)}"
+        f'ReadWritePaths="-{_escaped(directory)}"'
         for directory in (config.state_dir, config.record.directory)
         if directory is not None and not directory.is_relative_to(layout.STATE)
     ]
@@ -101,10 +103,10 @@ def _assignments(table: Table) -> list[str]:
     ]
 
 
-def _quoted(path: Path) -> str:
+def _escaped(path: Path) -> str:
     if re.search(r'["\\\x00-\x1f]', str(path)):
         raise InputError(f"{str(path)!r}: a systemd unit cannot name this directory; rename it")
-    return f'"-{path}"'.replace("%", "%%")
+    return str(path).replace("%", "%%")
 
 
 def _text(lines: list[str]) -> str:
