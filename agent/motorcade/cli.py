@@ -11,6 +11,7 @@ COMMANDS = {
     "doctor": "Check this unit, and say how to mend what is wrong.",
     "submit": "Run a task through a running agent.",
     "learn": "Train a model with the neighbours, through a running agent.",
+    "ledger": "Show, verify, export or anchor a committee's ledger.",
     "read": "Show what the agent's decoders make of a device or a log.",
     "keygen": "Make this unit's private keys, and a request to enrol it.",
     "install": "Set the agent up as a service, or apply a changed config.",

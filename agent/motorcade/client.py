@@ -75,7 +75,7 @@ class Client:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def run(
+    async def run(  # noqa: PLR0913
         self,
         service: str,
         value: object,
@@ -83,13 +83,16 @@ class Client:
         deadline_s: float | None = None,
         give_up_s: float | None = None,
         budget: float | None = None,
+        confirm: bool = False,
     ) -> Result:
         """Run a service on a value, here or on a neighbour. Raises TaskError.
 
         A result after `deadline_s` is still returned, marked late. Cancelling the call cancels
-        the task.
+        the task. With `confirm`, a result is returned only once a run elsewhere agrees with it.
         """
-        submission = Submission(service, values.encode(value), deadline_s, give_up_s, budget=budget)
+        submission = Submission(
+            service, values.encode(value), deadline_s, give_up_s, budget=budget, confirm=confirm
+        )
         return result_of(await self.submit(submission))
 
     async def map(
@@ -98,7 +101,7 @@ class Client:
         inputs: Iterable[object],
         *,
         in_flight: int | None = None,
-        **limits: float | None,
+        **limits: Any,  # noqa: ANN401
     ) -> list[Result | errors.TaskError]:
         """Run a batch in parallel. Each input gets its result, or its error, in order.
 
@@ -130,7 +133,7 @@ class Client:
         frames: AsyncIterable[T] | Iterable[T],
         *,
         in_flight: int = 2,
-        **limits: float | None,
+        **limits: Any,  # noqa: ANN401
     ) -> AsyncGenerator[tuple[T, Result], None]:
         """Run a service on a camera's frames, and give each frame that was run with its result.
 
@@ -234,7 +237,7 @@ class BlockingClient:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def run(self, service: str, value: object, **limits: float | None) -> Result:
+    def run(self, service: str, value: object, **limits: Any) -> Result:  # noqa: ANN401
         return self._wait(self._client.run(service, value, **limits))
 
     def map(

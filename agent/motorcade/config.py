@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec import field, structs
 
 from motorcade import local_api, profiles, settings
+from motorcade.committee.settings import CommitteeSettings
 from motorcade.learning.settings import SERVICE_MODULE
 from motorcade.node import NodeSettings
 from motorcade.runtime.broker_settings import BrokerSettings
@@ -26,6 +27,7 @@ class Config(NodeSettings, frozen=True, kw_only=True):
     broker: BrokerSettings = field(default_factory=BrokerSettings)
     gnss: GnssSettings = field(default_factory=GnssSettings)
     can: CanSettings = field(default_factory=CanSettings)
+    committee: CommitteeSettings | None = None
     compute: ComputeSettings = field(default_factory=ComputeSettings)
     metrics: MetricsSettings = field(default_factory=MetricsSettings)
     record: RecordSettings = field(default_factory=RecordSettings)

@@ -21,6 +21,7 @@ class Submission(Struct, frozen=True):
     give_up_s: Duration | None = None
     cycles: Annotated[float, Meta(gt=0, le=1e18)] | None = None  # learned when not given
     budget: Annotated[float, Meta(ge=0)] | None = None  # the most that it may cost
+    confirm: bool = False  # return a result only once a run elsewhere agrees with it
 
     def limits_s(self, usual_give_up_s: float) -> tuple[float, float]:
         """The deadline and the time to give up, with what the application left out filled in."""
@@ -32,7 +33,7 @@ class Outcome(Struct, frozen=True):
     """What came of a task. With an `error`, the output is text that describes it."""
 
     ticket: int
-    error: str | None  # a JobError, or no-server, gave-up, busy or cancelled
+    error: str | None  # a JobError, or no-server, gave-up, busy, cancelled or unconfirmed
     output: bytes
     delay_s: float
     late: bool

@@ -6,7 +6,8 @@ in virtual time.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec import field, structs
 
@@ -32,6 +33,11 @@ from motorcade.vehicle.state import Pose, VehicleState
 from motorcade.wire import beacon as wire
 from motorcade.wire import frames
 from motorcade.wire.learning_task import Order, Overview
+
+if TYPE_CHECKING:
+    from motorcade.committee.committee import Committee
+    from motorcade.committee.roster import Roster
+    from motorcade.committee.settings import CommitteeSettings
 
 SWEEP_S = 1.0
 
@@ -82,8 +88,17 @@ class Node:
                 compute=self.compute,
                 is_busy=lambda: len(self.client) > 0,
             )
+        self.committee: Committee | None = None
         self.wake_at_s = self._timers.next_s
         self._timers.after(context.rng.uniform(0.5, 1.0) * SWEEP_S, self._sweep)
+
+    def join(self, settings: "CommitteeSettings", rosters: Sequence["Roster"]) -> None:
+        """Work under the committee of these charters. Call it once, at boot."""
+        from motorcade.committee.committee import Committee
+
+        self.committee = Committee(
+            self.context, settings, rosters, self.link, self.table, self.client
+        )
 
     def take_effects(self) -> list[Effect]:
         effects = self.context.effects.copy()
@@ -147,6 +162,8 @@ class Node:
         self._timers.now_s = now_s
         self.client.cancel()
         self.server.stop()
+        if self.committee is not None:
+            self.committee.stop()
         if self.learner is not None:
             self.learner.purse.store()
 
@@ -183,6 +200,7 @@ class Node:
             neighbours=sorted(neighbours, key=lambda near: (near.distance_m or 0.0, near.id)),
             counters=dict(sorted({**context.counters, "beacons.sent": self.beacons.sent}.items())),
             decision=self.client.decision(),
+            committee=None if self.committee is None else self.committee.status(),
         )
 
     def _describe(self, pose: Pose, heard: Heard) -> Neighbour | None:
@@ -214,3 +232,5 @@ class Node:
         self.link.sweep()
         self.server.sweep()
         self.client.sweep()
+        if self.committee is not None:
+            self.committee.sweep()

@@ -65,4 +65,5 @@ class Status(Struct, frozen=True):
     neighbours: list[Neighbour]  # nearest first
     counters: dict[str, int]
     decision: Decision | None = None
+    committee: dict[str, Any] | None = None
     shell: dict[str, dict[str, Any]] = {}

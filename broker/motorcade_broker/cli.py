@@ -10,6 +10,7 @@ COMMANDS = {
     "init": "Make a fleet's authority.",
     "enroll": "Certify vehicles, or renew their certificates.",
     "revoke": "Put vehicles out of the fleet.",
+    "committee": "Sign a committee's members and opening balances, or a change to them.",
 }
 
 

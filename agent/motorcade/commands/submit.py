@@ -17,6 +17,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--deadline-s", type=float, help="a later result is marked late")
     parser.add_argument("--give-up-s", type=float, help="fail if there is no result by then")
     parser.add_argument("--budget", type=float, help="the most that it may cost")
+    parser.add_argument("--confirm", action="store_true", help="have a second server agree first")
     parser.add_argument("--json", action="store_true", help="print one object, with where it ran")
     agent_socket.add_options(parser)
 
@@ -29,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
     value = _input(args)
     with BlockingClient(agent_socket.find(args)) as client:
         limits = {name: getattr(args, name) for name in ("deadline_s", "give_up_s", "budget")}
-        result = client.run(args.service, value, **limits)
+        result = client.run(args.service, value, confirm=args.confirm, **limits)
     shown = result if args.json else result.value
     if not isinstance(shown, bytes):
         print(msgspec.json.encode(shown, enc_hook=lambda array: array.tolist()).decode())

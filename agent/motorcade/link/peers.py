@@ -43,6 +43,7 @@ class Peer:
         self.id = frame.sender
         self.session = frame.session
         self.certificate = certificate
+        self.signed_certificate = hello.certificate  # as a third party can check it
         self.bulletin = hello.bulletin
         self.cipher = cipher
         self.their_challenge = hello.challenge

@@ -14,6 +14,7 @@ from motorcade.offload.compute import Compute
 from motorcade.offload.policy import Candidate, End, Task
 from motorcade.timers import Timer
 from motorcade.wire import tasks
+from motorcade.wire.identity import Signed
 from motorcade.wire.tasks import Accept, Cancel, Decline, Input, Offer, Query, Result
 
 QUERY_S = 0.2  # how long a server that holds our task may be quiet before we ask
@@ -42,6 +43,7 @@ class Attempt:
         self.task = task
         self.started_s = now_s
         self.spare = False  # it may still answer, but the task does not rely on it
+        self.proof: tuple[Signed, bytes] | None = None  # the server's certificate and signature
         self._then = then
 
     def transfer_s(self, elapsed_s: float, ending: Ending) -> float:  # noqa: ARG002
@@ -151,6 +153,7 @@ class RemoteAttempt(Attempt):
         receipt = tasks.receipt_bytes(self._signed, result.error, result.output)
         if self._context.verify(self._peer.certificate.public_key, receipt, result.signature):
             self._end()
+            self.proof = self._peer.signed_certificate, result.signature
             self._ran(result)
         else:
             self._context.counters["dropped.forged"] += 1

@@ -23,9 +23,10 @@ from motorcade.offload.candidates import Finder
 from motorcade.offload.compute import Compute
 from motorcade.offload.guard import Guard
 from motorcade.offload.memory import Memory
+from motorcade.offload.overseer import Overseer
 from motorcade.offload.pending import Pending
 from motorcade.offload.placing import Placer
-from motorcade.offload.policy import Candidate, Choice, Observation, Policy, Task
+from motorcade.offload.policy import Candidate, Choice, Observation, Policy, Situation, Task
 from motorcade.offload.settings import OffloadSettings
 from motorcade.wire import tasks
 from motorcade.wire.tasks import Accept, Decline, Result
@@ -64,6 +65,7 @@ class Client:
         self._placer = Placer(context, settings, table, finder, compute, self._guard)
         self._memory = Memory(context, settings.store_interval_s, self._guard, self._placer.work)
         self.decision = self._placer.decision
+        self.overseer: Overseer | None = None
         self._pending: dict[bytes, Pending] = {}
         self._pending_bytes = 0
         self._declined_s = -math.inf
@@ -79,13 +81,18 @@ class Client:
     def is_offloading(self) -> bool:
         return any(server != self._context.identity.id for server in self._placer.ours)
 
-    def submit(self, ticket: int, submission: Submission) -> None:
+    def submit(
+        self, ticket: int, submission: Submission, avoided: frozenset[bytes] = frozenset()
+    ) -> None:
         task_id = self._context.entropy(tasks.TASK_ID_BYTES)
         task = Pending(ticket, task_id, submission, self._timers.now_s, self._settings.give_up_s)
+        task.avoided = avoided
         self._pending[task.id] = task
         self._pending_bytes += task.size_bytes
         if task.size_bytes > tasks.MAX_TASK_BYTES:
             self._fail(task, "too-large", f"the input is over {tasks.MAX_TASK_BYTES} bytes")
+        elif submission.confirm and self.overseer is None:
+            self._fail(task, "unconfirmed", "confirming a result needs [committee] in the config")
         elif len(self._pending) > MAX_TASKS or self._pending_bytes > MAX_PENDING_BYTES:
             limits = f"{MAX_TASKS} tasks or {MAX_PENDING_BYTES >> 20} MiB"
             self._fail(task, "busy", f"over {limits} are waiting already")
@@ -111,6 +118,7 @@ class Client:
         task.awaited = set()
         placer, first = self._placer, next(iter(task.relied_on()), None)
         local = placer.local(task.submission.service)
+        local = None if local is None or local.id in task.avoided else local
         # A service of our own fixes the version: the result must not depend on where it ran.
         view = placer.view(task, local.service if local else task.submission.service)
         choice = None
@@ -119,10 +127,15 @@ class Client:
             candidates, awaited = placer.candidates(task, view)
             if len(awaited) > len(candidates) and self._await(task, awaited):
                 return
+            if self.overseer is not None:
+                candidates = self.overseer.screen(view, candidates)
+                if self._refer(task, Situation(self._timers.now_s, view, candidates, local)):
+                    return
+                choice = placer.assigned(task, [*candidates, *filter(None, [local])])
             if task.candidates is None:
                 task.candidates = len(candidates)
             late_s = None if first is None else self._timers.now_s - first.started_s
-            choice = placer.choose(view, candidates, local, late_s)
+            choice = choice or placer.choose(view, candidates, local, late_s)
         if choice is None and local is not None and first is None:
             choice = Choice(local)
         if choice is not None:
@@ -138,6 +151,19 @@ class Client:
         task.greeted, task.awaited = True, strangers
         task.retry = self._timers.after(GREETING_S, self._place, task)
         return True
+
+    def _refer(self, task: Pending, situation: Situation) -> bool:
+        """Whether the overseer takes the choice of the first server, for which the task waits."""
+
+        def resume(server: bytes | None) -> None:
+            if task.id in self._pending:
+                task.assigned = server
+                self._place(task)
+
+        if self.overseer is None or task.referred or task.attempts or not situation.candidates:
+            return False
+        task.referred = task.greeted = True
+        return self.overseer.place(task.id, situation, resume)
 
     def _follow(self, task: Pending, view: Task, choice: Choice, *, insist: bool) -> None:
         server, trial = choice.server, choice.trial
@@ -261,6 +287,8 @@ class Client:
         self._context.counters[f"attempts.{ending.end}"] += 1
         self._memory.changed |= ending.end not in {"declined", "cancelled"}
         self._guard.learn(observation)
+        if self.overseer is not None:
+            self.overseer.observe(observation)
         if self._context.noting:
             self._context.effects.append(Note("attempt", {"observation": observation}))
 
@@ -280,7 +308,8 @@ class Client:
         delay_s = self._timers.now_s - task.submitted_s
         late = delay_s > task.deadline_s
         verdict = "failed" if ending.error is not None else "late" if late else "on_time"
-        self._context.counters[f"tasks.{verdict}"] += 1
+        if not task.avoided:  # a second run of a task is no task of an application's
+            self._context.counters[f"tasks.{verdict}"] += 1
         server = None if last is None else last.server
         upload_s, return_s = last.legs_s(self._timers.now_s, ending) if last else (0.0, 0.0)
         outcome = Outcome(
@@ -301,4 +330,7 @@ class Client:
             upload_s=upload_s,
             return_s=return_s,
         )
-        self._context.effects.append(Finish(outcome))
+        if self.overseer is None:
+            self._context.effects.append(Finish(outcome))
+        else:
+            self.overseer.finish(task, outcome, last)

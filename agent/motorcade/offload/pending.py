@@ -26,7 +26,9 @@ class Pending:
         self.attempts = self.declines = self.lost = 0
         self.candidates: int | None = None
         self.sought_s = now_s
-        self.greeted = self.hedged = False
+        self.greeted = self.hedged = self.referred = False
+        self.assigned: bytes | None = None  # the overseer's choice, until it is tried
+        self.avoided: frozenset[bytes] = frozenset()  # it must not run on these
         self.awaited: set[bytes] = set()
         self.retry: Timer | None = None
         self.expiry: Timer | None = None

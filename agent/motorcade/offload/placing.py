@@ -109,6 +109,7 @@ class Placer:
             return [], set()
         put_newest(self._wanted_s, view.service, self._timers.now_s, 16)
         peers, awaited = self._finder.meet(view.service, policy.meets)
+        peers = [peer for peer in peers if peer.id not in task.avoided]
         again = {one for one in task.busy if task.tried[one] == 1 and policy.reconsiders}
         untried = [
             peer
@@ -146,6 +147,14 @@ class Placer:
         ]
         age_s = self._timers.now_s - situation.now_s
         return Decision(age_s, task.size_bytes, task.deadline_s, hedge, policy.scoring, options)
+
+    def assigned(self, task: Pending, servers: list[Candidate]) -> Choice | None:
+        """The overseer's choice, if it is still a candidate. It reckoned with the queue there."""
+        wanted, task.assigned = task.assigned, None
+        for server in servers:
+            if server.id == wanted and (server.local or self._finder.confirm(server)):
+                return Choice(server, max(server.queue, server.workers - 1))
+        return None
 
     def choose(
         self, view: Task, candidates: list[Candidate], local: Candidate | None, late_s: float | None

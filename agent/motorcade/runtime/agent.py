@@ -74,9 +74,16 @@ class Agent:
                 lambda read: state.on_motion(now(), read),
                 recorder.can if recorder else None,
             )
-        self._storage = Storage(
-            config.state_dir or local_api.state_home() / self._id, self._on_storage
-        )
+        state_dir = config.state_dir or local_api.state_home() / self._id
+        self._storage = Storage(state_dir, self._on_storage)
+        if config.committee is not None:
+            from motorcade.runtime.committee_file import read_committee
+            from motorcade.runtime.ledger import file
+
+            rosters = read_committee(config.committee.file, identity.fleet_key)
+            self.node.join(config.committee, rosters)
+            ledger = file.LedgerFile(state_dir / file.FILE_NAME, config.committee.keep_eras)
+            self._storage.ledger = ledger
         self._api = ApiServer(config.socket, self._submit, self._cancel, self.status, self._learn)
         self._alarm = Alarm(self.node.wake_at_s, self._wake)
         self._listen(frozenset())

@@ -7,8 +7,12 @@ import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from motorcade.effects import Load, Store
+
+if TYPE_CHECKING:
+    from motorcade.runtime.ledger.file import LedgerFile
 
 log = logging.getLogger(__name__)
 
@@ -25,19 +29,30 @@ class Storage:
         self._answer = answer
         self._thread = ThreadPoolExecutor(1, "storage")
         self._database: sqlite3.Connection | None = None
+        self._closing = False
+        self.ledger: LedgerFile | None = None  # takes the keys under its prefix
         self.last_error: str | None = None
 
     def request(self, request: Store | Load) -> None:
+        if self._closing:  # an answer to one of the last requests may prompt another
+            return
         work = asyncio.get_running_loop().run_in_executor(self._thread, self._carry_out, request)
         work.add_done_callback(lambda done: self._answer(request.request, *done.result()))
 
     async def close(self) -> None:
         """Finish the writes that were asked for."""
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._disconnect)
+        self._closing, loop = True, asyncio.get_running_loop()
+        await loop.run_in_executor(self._thread, self._disconnect)
+        if self.ledger is not None:
+            await loop.run_in_executor(self._thread, self.ledger.close)
         self._thread.shutdown()
 
     def _carry_out(self, request: Store | Load) -> tuple[bytes | None, bool]:
+        path = self._path
         try:
+            if self.ledger is not None and request.key.startswith(self.ledger.prefix):
+                path = self.ledger.path
+                return self.ledger.query(request), True
             try:
                 return self._query(request), True
             except sqlite3.DatabaseError as error:
@@ -47,7 +62,7 @@ class Storage:
                 return self._query(request), True
         except (sqlite3.Error, OSError) as error:
             if str(error) != self.last_error:
-                log.warning("%s: %s; going on without it", self._path, error)
+                log.warning("%s: %s; going on without it", path, error)
             self.last_error = str(error)
             return None, False
 
