@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
-from motorcade.jobs import Job, Submission
+from motorcade.jobs import Submission
 from motorcade.runtime.executor import ComputeSettings
 from motorcade_hil.faults import ActiveFault, ActiveFaults
 from motorcade_hil.results.summary import TaskRecord
@@ -81,9 +81,9 @@ class Onlooker:
         if offload.range_filter:
             usable &= np.hypot(x_m - x_m[client], y_m - y_m[client]) <= offload.range_m
         usable[client] = True
-        job = Job(0, submission.service, submission.payload, 0.0, own=False)
+        work = submission.service, submission.payload
         boards = (self._stage.stations[one].board for one in np.flatnonzero(usable & self._able))
         return min(
-            (one.cycles(job) / (one.cpu_hz * (1 - sum(one.own_load) / 2)) for one in boards),
+            (one.cycles(*work) / (one.cpu_hz * (1 - sum(one.own_load) / 2)) for one in boards),
             default=None,
         )

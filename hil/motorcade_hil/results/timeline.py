@@ -27,6 +27,15 @@ class Frame(Struct, frozen=True, gc=False):
     #: For each channel, the samples that found it busy and all samples, both since the start.
     busy: dict[str, tuple[float, float]] = {}
 
+    def busy_since(self, before: "Frame") -> dict[str, float]:
+        """The busy ratio of each channel that has been sampled since."""
+        ratios = {}
+        for channel, (busy, samples) in self.busy.items():
+            busy_before, samples_before = before.busy.get(channel, (0.0, 0.0))
+            if samples > samples_before:
+                ratios[channel] = (busy - busy_before) / (samples - samples_before)
+        return ratios
+
 
 class Span(Struct):
     """A fault, while it was in force."""
