@@ -11,15 +11,23 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from motorcade_hil.errors import InvalidRunError
+
 if TYPE_CHECKING:
     from motorcade_hil.fleet import Fleet
 
 _STARTER = pytest.StashKey["FleetStarter"]()
+_INVALID = ("motorcade_verdict", "invalid")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("motorcade")
-    group.addoption("--fleet-runtime", metavar="NAME", help="run every fleet here: sim or process")
+    group.addoption(
+        "--fleet-runtime", metavar="NAME", help="run every fleet here: sim, process or container"
+    )
+    group.addoption(
+        "--fleet-bench", metavar="DIR", type=Path, help="seat this bench's boards in every fleet"
+    )
     group.addoption(
         "--fleet-set",
         action="append",
@@ -30,6 +38,25 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--fleet-out", metavar="DIR", type=Path, help="keep each test's run directory under DIR"
     )
+
+
+class _InvalidRuns:
+    """Goes by the reports, which reach this process from pytest-xdist's workers too."""
+
+    def __init__(self) -> None:
+        self._tests: set[str] = set()
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if _INVALID in map(tuple, report.user_properties):
+            self._tests.add(report.nodeid)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._tests and session.exitstatus != pytest.ExitCode.INTERRUPTED:
+            session.exitstatus = InvalidRunError.exit_status
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.pluginmanager.register(_InvalidRuns())
 
 
 class FleetStarter:
@@ -54,13 +81,21 @@ class FleetStarter:
         changes = [*overrides, *options.fleet_set]
         if options.fleet_runtime:
             changes.append(f"fleet.runtime={options.fleet_runtime}")
+        if options.fleet_bench:
+            bench = self._request.config.invocation_params.dir / options.fleet_bench
+            changes.append(f"bench.directory={bench}")
         if isinstance(scenario, Mapping):
             loaded = settings.convert(Scenario, dict(scenario), "scenario", here, changes)
         else:
             loaded = load_scenario(here / scenario, changes)
         self._request.node.user_properties.append(("motorcade_run", str(self.out)))
-        self._fleet = self._exits.enter_context(Fleet(loaded, directory.prepare(self.out)))
-        return self._fleet
+        fleet = Fleet(loaded, directory.prepare(self.out))
+        try:
+            self._fleet = self._exits.enter_context(fleet)
+        except InvalidRunError:
+            self._fleet = fleet  # which still has a summary to write
+            raise
+        return fleet
 
     def __getattr__(self, name: str) -> Any:  # noqa: ANN401
         if name.startswith("_") or self._fleet is None:
@@ -68,13 +103,20 @@ class FleetStarter:
         return getattr(self._fleet, name)
 
     def conclude(self) -> list[str]:
-        """Finish the run, write its directory, and give what failed."""
+        """Finish the run, write its directory, and give what failed. An invalid run ends here."""
         from motorcade_hil.results import directory
 
         if self._fleet is None:
             return []
         results = self._fleet.finish()
         directory.write(self.out, results)
+        summary, properties = results.summary, self._request.node.user_properties
+        for board in summary.get("boards", ()):
+            properties.append((f"motorcade_log.{board['name']}", str(self.out / board["log"])))
+        if summary["invalid"]:
+            properties.append(_INVALID)
+            message = f"INVALID RUN: {'; '.join(summary['invalid'])}"
+            raise pytest.fail.Exception(message, pytrace=False) from None
         return results.failures
 
     def close(self) -> None:
@@ -103,8 +145,9 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     item.add_report_section("call", "motorcade", f"run directory: {starter.out}")
     try:
         yield
-    except Exception:
-        with contextlib.suppress(Exception):  # the test's own failure is the one to show
+    except (Exception, pytest.fail.Exception):
+        # The test's own failure is the one to show, unless the run was invalid.
+        with contextlib.suppress(Exception):
             item.add_report_section("call", "motorcade failures", "\n".join(starter.conclude()))
         raise
     if failures := starter.conclude():

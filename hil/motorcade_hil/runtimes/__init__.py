@@ -8,10 +8,10 @@ if TYPE_CHECKING:  # a board imports this package, and has no numpy
 
 def make_runtime(stage: "Stage") -> "Runtime":
     """With a bench, even simulated vehicles keep to the clock."""
-    if stage.scenario.fleet.runtime == "sim":
+    if stage.scenario.fleet.runtime == "sim" and stage.scenario.bench.directory is None:
         from motorcade_hil.runtimes.sim import SimRuntime
 
         return SimRuntime(stage)
-    from motorcade_hil.runtimes.process import ProcessRuntime
+    from motorcade_hil.runtimes.real_time import RealTimeRuntime
 
-    return ProcessRuntime(stage)
+    return RealTimeRuntime(stage)

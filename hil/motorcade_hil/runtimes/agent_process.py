@@ -1,64 +1,74 @@
-"""One boot of one real agent: its config, its process, its sensors and its local API."""
+"""One boot of one real agent, in any seat: its config, its sensors and its local API."""
 
 import asyncio
 import contextlib
-from pathlib import Path
 
 import msgspec
-import tomli_w
 
-from motorcade import settings
 from motorcade.client import Client
 from motorcade.config import Config
 from motorcade.errors import AgentUnavailableError
 from motorcade.jobs import Outcome, Submission
+from motorcade.profiles import load_profile
+from motorcade.runtime.executor import ComputeSettings
 from motorcade.runtime.mqtt import BrokerSettings
 from motorcade.status import Status
+from motorcade_hil.bench import messages
+from motorcade_hil.bench.settings import Wires
 from motorcade_hil.feeds import Feed
-from motorcade_hil.runtimes.child import Child
-from motorcade_hil.stations import Station
+from motorcade_hil.runtimes.seat import Seat
 
 ANSWER_S = 10.0
 POLL_S = 0.05
 
 
 class AgentProcess:
-    """`home` holds the vehicle's identity, and keeps its state from one boot to the next."""
+    """The harness sees every agent alike: a socket, a log, and sensors to feed."""
 
-    def __init__(self, station: Station, home: Path, broker: BrokerSettings, log: Path) -> None:
-        self.station = station
-        self._home = home
+    def __init__(self, seat: Seat, broker: BrokerSettings, wires: Wires) -> None:
+        self.seat = seat
+        self.station = seat.station
         self._broker = broker
-        self._log = log
-        self._client = Client(home / "agent.sock")
+        self._wires = wires
+        self._client = Client(seat.home / messages.SOCKET)
         self._answered = asyncio.Event()  # or never will
         self.feed: Feed | None = None
-        self.child: Child | None = None
+        self.started = False  # and not yet crashed
+        self.has_answered = False
+        self._running = False
 
     async def start(self) -> None:
         """Return once the agent answers, or has ended."""
         try:
-            self.feed = await Feed.open()
-            config, board = self._home / "agent.toml", self._home / "board.json"
-            config.write_text(tomli_w.dumps(settings.plain(self._config(self.feed))), "utf-8")
-            board.write_bytes(msgspec.json.encode(self.station.board))
-            self.child = Child(self._log, "agent", config, board)
-            while not self.has_ended() and await self._ask() is None:  # noqa: ASYNC110
+            await self.seat.take()
+            feed = self.feed = await Feed.open(wires=self._wires)
+            served = {messages.BROKER: self._broker.endpoint[:2], **feed.served}
+            await self.seat.start(self._config(feed), served)
+            self.started = self._running = True
+            while self.last_words() is None and await self._ask() is None:  # noqa: ASYNC110
                 await asyncio.sleep(POLL_S)
+            self.has_answered = self.last_words() is None
         finally:
             self._answered.set()
 
     async def connected(self) -> None:
         """Return once it has its broker and its sensors, or has ended."""
-        while not self.has_ended():
-            status, feed = await self.status(), self.feed
+        await self._answered.wait()
+        while self.started and self.last_words() is None:
+            status, feed = await self._ask(), self.feed
             sensing = feed is not None and feed.gnss_connected and feed.can_connected
             if status is not None and status.shell["broker"]["connected"] and sensing:
                 return
             await asyncio.sleep(POLL_S)
 
-    def has_ended(self) -> bool:
-        return self.child is not None and self.child.poll() is not None
+    def last_words(self) -> str | None:
+        """None unless it has ended by itself."""
+        return self.seat.last_words() if self.started else None
+
+    def crash(self) -> None:
+        if self.started:
+            self.started = False
+            self.seat.crash()
 
     async def submit(self, submission: Submission) -> Outcome | None:
         await self._answered.wait()
@@ -73,9 +83,10 @@ class AgentProcess:
 
     async def close(self) -> None:
         self._answered.set()
-        if self.child is not None:
-            self.child.ask_to_stop()
-            await asyncio.to_thread(self.child.wait)
+        self.started = False
+        if self._running:
+            await self.seat.stop()
+            self._running = False
         await self._client.close()
         if self.feed is not None:
             await self.feed.close()
@@ -86,16 +97,26 @@ class AgentProcess:
         return None
 
     def _config(self, feed: Feed) -> Config:
-        station, can = self.station, feed.can_settings
+        station, home, can = self.station, self.seat.home, feed.can_settings
         if station.group.can is not None:
-            can = msgspec.structs.replace(station.group.can, source=can.source, log_channel=None)
+            can = msgspec.structs.replace(
+                station.group.can, source=can.source, bitrate=can.bitrate, log_channel=None
+            )
         return Config(
             **msgspec.structs.asdict(station.settings),
-            identity=self._home / "identity",
-            socket=self._home / "agent.sock",
-            state_dir=self._home / "state",
+            identity=home / "identity",
+            socket=home / messages.SOCKET,
+            state_dir=home / "state",
             broker=self._broker,
             gnss=feed.gnss_settings,
             can=can,
-            compute=station.compute,
+            compute=station.compute if self.seat.modelled else self._real_compute(),
+        )
+
+    def _real_compute(self) -> ComputeSettings:
+        """A board has its profile's workers, and advertises the speed that the scenario gives."""
+        station = self.station
+        compute = load_profile(station.profile).compute if station.profile else station.compute
+        return msgspec.structs.replace(
+            compute, services=station.compute.services, capacity_ghz=station.board.cpu_hz / 1e9
         )

@@ -2,55 +2,52 @@
 
 import asyncio
 import math
+import struct
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 
 from motorcade.effects import Broadcast, Send
 from motorcade.runtime.alarm import Alarm
 from motorcade.runtime.mqtt import BrokerSettings, Connection
 from motorcade.wire import frames, topics
-from motorcade_hil.air import Transmission
+from motorcade_hil.air import Receive, Transmission
+from motorcade_hil.runtimes.lag import Lag
 from motorcade_hil.runtimes.runtime import Stage
 
-LAG_STEP_S = 0.0001
 SENDER = "radio"  # in topics; a frame's true sender is in the frame
-
-
-class Lag:
-    """How late the harness ran its events."""
-
-    def __init__(self) -> None:
-        self._steps: Counter[int] = Counter()
-
-    def add(self, late_s: float) -> None:
-        self._steps[math.ceil(max(late_s, 0.0) / LAG_STEP_S)] += 1
-
-    def quantile_s(self, share: float) -> float:
-        left = share * self._steps.total()
-        for step, count in sorted(self._steps.items()):
-            left -= count
-            if left <= 0:
-                return round(step * LAG_STEP_S, 4)
-        return 0.0
+BEAT_S = 0.01  # the clock's lag is sampled evenly, so a stall weighs as much as it lasts
+# A message costs far more than a beacon in it, so beacons are sent no more often than this.
+# The wait counts as lag.
+GATHER_S = 0.005
+_STAMP = struct.Struct("d")
 
 
 class Emulator:
     """Paces the run's timers to the clock, and carries frames between them and the broker."""
 
-    def __init__(self, stage: Stage, broker: BrokerSettings) -> None:
+    def __init__(self, stage: Stage, broker: BrokerSettings, simulated: Receive | None) -> None:
+        """`simulated` is given what reaches stations that were never admitted."""
         self._air, self._timers = stage.air, stage.timers
         self._prefix = broker.prefix
+        self._echo = f"{broker.prefix}/echo"
+        self._simulated = simulated
         self._origin_s = math.inf  # the clock's reading at scenario time 0
         self._alarm = Alarm(lambda: self._origin_s + self._timers.next_s(), self._catch_up)
-        self._outbox: dict[str, list[frames.Frame]] = defaultdict(list)
+        self._beacons: dict[str, dict[int, list[frames.Frame]]] = {}  # by cell and receiver
+        self._beacons_due: list[tuple[float, int]] = []  # when, and for how many
+        self._sealed: dict[int, list[frames.Frame]] = defaultdict(list)
+        self._sealed_due: list[tuple[float, int]] = []
+        self._gather_until_s = -math.inf
+        self._beats: list[float] = []
         self._ids: dict[int, str] = {}
-        self.lag = Lag()
+        self.lag = Lag("clock", "frames", "broker")
         self.connected = asyncio.Event()
         self.connection = Connection(
             broker, f"radio-{broker.prefix[-12:]}", self._on_payload, self._on_state
         )
-        self.connection.subscribe(frozenset({f"{broker.prefix}/b/#", f"{broker.prefix}/u/#"}))
+        wanted = {f"{broker.prefix}/b/#", f"{broker.prefix}/u/#", self._echo}
+        self.connection.subscribe(frozenset(wanted))
         stage.air.receive = self._receive
 
     def admit(self, station: int, vehicle: bytes) -> str:
@@ -61,11 +58,11 @@ class Emulator:
 
     def start(self) -> None:
         self._origin_s = time.monotonic() - self._timers.now_s
-        self._alarm.rearm()
+        self.at(self._timers.now_s, self._beat)
 
     def at_once(self, callback: Callable[..., object], *arguments: object) -> None:
         """Run something that came from outside at its place in scenario time."""
-        self.at(time.monotonic() - self._origin_s, callback, *arguments)
+        self.at(self._clock_s(), callback, *arguments)
 
     def at(self, due_s: float, callback: Callable[..., object], *arguments: object) -> None:
         self._timers.at(due_s, callback, *arguments)
@@ -74,6 +71,9 @@ class Emulator:
     def close(self) -> None:
         self._alarm.close()
 
+    def _clock_s(self) -> float:
+        return time.monotonic() - self._origin_s
+
     def _heard_prefix(self, station: int) -> str:
         return f"{self._prefix}/heard/{station}"
 
@@ -81,9 +81,11 @@ class Emulator:
         (self.connected.set if connected else self.connected.clear)()
 
     def _on_payload(self, topic: str, payload: bytes) -> None:
-        kind, _, rest = topic[len(self._prefix) + 1 :].partition("/")
-        place = rest.partition("/")[0]
-        if self._origin_s != math.inf:
+        if topic == self._echo:
+            self.lag.add("broker", self._clock_s() - _STAMP.unpack(payload)[0])
+        elif self._origin_s != math.inf:
+            kind, _, rest = topic[len(self._prefix) + 1 :].partition("/")
+            place = rest.partition("/")[0]
             receiver = bytes.fromhex(place) if kind == "u" else None
             self.at_once(self._transmit, frames.unpack(payload), place, receiver)
 
@@ -95,19 +97,57 @@ class Emulator:
                 )
 
     def _receive(self, receivers: list[int], transmission: Transmission) -> None:
+        if self._simulated is not None:
+            if others := [receiver for receiver in receivers if receiver not in self._ids]:
+                self._simulated(others, transmission)
+            receivers = [receiver for receiver in receivers if receiver in self._ids]
+        if not receivers:
+            return
+        now_s, frame = self._timers.now_s, transmission.frame
+        if isinstance(transmission, Broadcast):
+            if not self._beacons_due and now_s < self._gather_until_s:
+                self._timers.at(self._gather_until_s, _wake)
+            outbox = self._beacons.setdefault(transmission.cell, defaultdict(list))
+            self._beacons_due.append((now_s, len(receivers)))
+        else:
+            outbox = self._sealed
+            self._sealed_due.append((now_s, len(receivers)))
         for receiver in receivers:
-            prefix = self._heard_prefix(receiver)
-            if isinstance(transmission, Broadcast):
-                topic = topics.beacon_topic(prefix, transmission.cell, SENDER)
-            else:
-                topic = topics.unicast_topic(prefix, self._ids[receiver], SENDER)
-            self._outbox[topic].append(transmission.frame)
+            outbox[receiver].append(frame)
+
+    def _beat(self) -> None:
+        self._beats.append(self._timers.now_s)
+        self._timers.after(BEAT_S, self._beat)
 
     def _catch_up(self) -> None:
-        due_s = self._timers.next_s()
-        self._timers.run_until(time.monotonic() - self._origin_s)
-        for topic, heard in self._outbox.items():
-            for payload in frames.batches(heard):
-                self.connection.publish(topic, payload)
-        self._outbox.clear()
-        self.lag.add(time.monotonic() - self._origin_s - due_s)
+        timers = self._timers
+        timers.run_until(self._clock_s())
+        outgoing: list[tuple[str, list[frames.Frame]]] = []
+        due, self._sealed_due = self._sealed_due, []
+        if self._beacons_due and timers.now_s >= self._gather_until_s:
+            self._gather_until_s = timers.now_s + GATHER_S
+            outgoing += [
+                (topics.beacon_topic(self._heard_prefix(receiver), cell, SENDER), heard)
+                for cell, outbox in self._beacons.items()
+                for receiver, heard in outbox.items()
+            ]
+            due += self._beacons_due
+            self._beacons, self._beacons_due = {}, []
+        while self._sealed:
+            receiver, heard = self._sealed.popitem()
+            prefix = self._heard_prefix(receiver)
+            outgoing.append((topics.unicast_topic(prefix, self._ids[receiver], SENDER), heard))
+        messages = [(topic, one) for topic, heard in outgoing for one in frames.batches(heard)]
+        if self._beats:  # behind the others, so that it shows how far behind the broker is
+            messages.append((self._echo, _STAMP.pack(self._clock_s())))
+        if messages:
+            self.connection.publish_all(messages)
+            now_s = self._clock_s()
+            for due_s, receivers in due:
+                self.lag.add("frames", now_s - due_s, receivers)
+            while self._beats:
+                self.lag.add("clock", now_s - self._beats.pop())
+
+
+def _wake() -> None:
+    """Makes the alarm ring."""

@@ -3,6 +3,7 @@
 import pytest
 
 import motorcade
+from tests.support.bench import Bench
 from tests.support.scenarios import TRIO, fleet_of
 
 DATA = bytes(20_000)
@@ -15,9 +16,22 @@ def total(numbers):
 """
 
 
-@pytest.fixture(params=["sim", "process"])
-def runtime(request):
-    return request.param
+SLOW = pytest.mark.system, pytest.mark.timeout(600)
+
+
+@pytest.fixture(
+    params=["sim", "process", *(pytest.param(name, marks=SLOW) for name in ("container", "board"))]
+)
+def runtime(request, tmp_path):
+    """The scenario's keys. With a board, that is the first vehicle and the others are simulated."""
+    if request.param == "board":
+        with Bench(tmp_path, "pi") as bench:
+            bench.power_on("pi")
+            yield bench.tables()
+        return
+    if request.param == "container":
+        request.getfixturevalue("engine")
+    yield {"runtime": request.param, "container": {"engine": "podman"}}
 
 
 def neighbours(fleet, vehicle):
@@ -29,7 +43,7 @@ def offloads(fleet):
 
 
 def test_sensor_faults_reach_the_agent(tmp_path, runtime):
-    with fleet_of(tmp_path, runtime=runtime, duration_s=90) as fleet:
+    with fleet_of(tmp_path, duration_s=90, **runtime) as fleet:
 
         def pose():
             return fleet.status("client").pose
@@ -53,7 +67,7 @@ def test_sensor_faults_reach_the_agent(tmp_path, runtime):
 
 
 def test_no_fault_of_the_air_or_the_broker_fails_a_task(tmp_path, runtime):
-    with fleet_of(tmp_path, runtime=runtime, duration_s=90, tasks_per_s=0.5) as fleet:
+    with fleet_of(tmp_path, duration_s=90, tasks_per_s=0.5, **runtime) as fleet:
         for kind, keys in [
             ("loss", {"share": 0.2}),
             ("duplication", {"share": 0.5}),
@@ -74,7 +88,7 @@ def test_no_fault_of_the_air_or_the_broker_fails_a_task(tmp_path, runtime):
 
 
 def test_a_crash_costs_only_the_crashed_vehicles_own_tasks(tmp_path, runtime):
-    with fleet_of(tmp_path, runtime=runtime, duration_s=90) as fleet:
+    with fleet_of(tmp_path, duration_s=90, **runtime) as fleet:
         fleet.wait_until(lambda: offloads(fleet))
         survivor = fleet.submit("client", "echo", bytes(150_000))
         doomed = fleet.submit("near", "echo", bytes(1_000_000))
@@ -94,9 +108,7 @@ def test_vehicles_enter_and_leave_and_serve_a_users_service(tmp_path, runtime):
     (tmp_path / "mine.py").write_text(SERVICE)
     vehicles = {"client": TRIO["client"], "early": (20, 0, 2), "late": (30, 3.5, 100)}
     groups = [{"ids": "late", "services": ["mine.py"], "service_s": {"total": 0.25}}]
-    with fleet_of(
-        tmp_path, vehicles, runtime=runtime, duration_s=90, fleet={"group": groups}
-    ) as fleet:
+    with fleet_of(tmp_path, vehicles, duration_s=90, fleet={"group": groups}, **runtime) as fleet:
         assert (fleet.is_running("early"), fleet.is_running("late")) == (True, False)
         with pytest.raises(motorcade.NoServerError):
             fleet.submit("client", "total", [1], give_up_s=0.5).result()
@@ -118,7 +130,7 @@ def test_a_vehicle_replays_recorded_logs_as_they_stand(tmp_path, runtime, shared
     }
     log = str(shared / "data/gnss/drive_midnight.nmea")
     groups = [{"gnss_log": log, "can": can}]
-    with fleet_of(tmp_path, runtime=runtime, trace={"path": log}, fleet={"group": groups}) as fleet:
+    with fleet_of(tmp_path, trace={"path": log}, fleet={"group": groups}, **runtime) as fleet:
         (name,) = fleet.vehicles
         fleet.wait_until(lambda: fleet.status(name).pose["lat"] and fleet.now_s > 0.5)
         pose = fleet.status(name).pose

@@ -1,0 +1,25 @@
+# docker build -t motorcade .                             one vehicle: the plain install
+# docker build -t motorcade-harness --target harness .    the harness too
+# Nothing is compiled, so the same file serves amd64 and arm64.
+ARG BASE=docker.io/library/python:3.12-slim-bookworm
+
+FROM ${BASE} AS build
+RUN python3 -m venv /opt/tools && python3 -m venv --without-pip /opt/motorcade
+ENV PIP_NO_CACHE_DIR=1 PIP_PYTHON=/opt/motorcade/bin/python
+COPY . /src
+RUN /opt/tools/bin/pip install /src
+
+FROM build AS build-harness
+RUN /opt/tools/bin/pip install "/src[hil]"
+
+FROM ${BASE} AS run
+ENV PATH=/opt/motorcade/bin:$PATH HOME=/tmp
+USER 10001:10001
+WORKDIR /tmp
+ENTRYPOINT ["motorcade-hil"]
+
+FROM run AS harness
+COPY --from=build-harness /opt/motorcade /opt/motorcade
+
+FROM run AS vehicle
+COPY --from=build /opt/motorcade /opt/motorcade

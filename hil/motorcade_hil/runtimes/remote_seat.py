@@ -1,0 +1,187 @@
+"""Seats that a companion takes: in a container, or on a board."""
+
+import asyncio
+import contextlib
+import dataclasses
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from motorcade.config import Config
+from motorcade_hil.bench import messages
+from motorcade_hil.bench.build import Build
+from motorcade_hil.bench.door import Arrival
+from motorcade_hil.bench.line import PIECE_BYTES, Line
+from motorcade_hil.bench.relocation import relocate
+from motorcade_hil.bench.settings import BenchSettings
+from motorcade_hil.bench.tunnels import Target, Tunnels
+from motorcade_hil.errors import InvalidRunError
+from motorcade_hil.runtimes.child import GRACE_S
+from motorcade_hil.runtimes.seat import Addresses, Seat
+from motorcade_hil.stations import Station
+
+
+@dataclasses.dataclass(frozen=True)
+class Terms:
+    """What is the same for every companion of a run."""
+
+    run: str
+    build: Build
+    settings: BenchSettings
+
+
+class RemoteSeat(Seat):
+    """The agent's socket and log appear on this machine, as a local process's would."""
+
+    def __init__(  # noqa: PLR0913, PLR0917
+        self,
+        station: Station,
+        home: Path,
+        log: Path,
+        terms: Terms,
+        name: str,
+        arrive: Callable[[], Awaitable[Arrival]],
+    ) -> None:
+        super().__init__(station, home, log)
+        self.name = name
+        self._terms = terms
+        self._arrive = arrive
+        self._line: Line | None = None
+        self._hello = messages.Hello(messages.VERSION)
+        self._holding: asyncio.Task[None] | None = None
+        self._letting_go = False
+        self._served: dict[str, Target] = {}
+        self._ended: asyncio.Future[str] | None = None
+        self._arrivals = 0
+
+    async def take(self) -> None:
+        if self._line is not None:
+            return
+        line, self._hello = await self._arrive()
+        self._line, self._letting_go = line, False
+        self._arrivals += 1
+        line.send(messages.Welcome(self._terms.run, self.station.name, self._lease_s))
+        self._holding = asyncio.create_task(self._hold(line))
+        # Queued whole, so that a boot that is cancelled cannot leave half an install.
+        for piece in _pieces(messages.WHEEL, self._terms.build.data):
+            line.send(piece)
+        line.send(messages.Install(self._terms.build.sha256))
+
+    async def start(self, config: Config, served: Addresses) -> None:
+        if (line := self._line) is None:
+            raise InvalidRunError(self.absent)
+        self._served.update(served)
+        extra = self._terms.settings.files
+        there, shipped = relocate(config, self.home, self._hello, served, extra)
+        files = {name: path.read_bytes() for name, path in shipped.items()} | self._files(there)
+        for name, content in files.items():
+            for piece in _pieces(name, content):
+                line.send(piece)
+                await line.drain()
+        if self._line is not line:
+            raise InvalidRunError(self.absent)
+        self._ended = asyncio.get_running_loop().create_future()
+        line.send(messages.Start(self.modelled))
+
+    def last_words(self) -> str | None:
+        return self._ended.result() if self._ended is not None and self._ended.done() else None
+
+    def crash(self) -> None:
+        if self._line is not None:
+            self._line.send(messages.Stop(kill=True))
+
+    async def stop(self) -> None:
+        assert self._ended is not None
+        if self._line is not None:
+            self._line.send(messages.Stop(kill=False))
+        await asyncio.wait([self._ended], timeout=GRACE_S + self._lease_s)
+        if self._line is not None and not self._ended.done():
+            self._line.close()
+
+    async def leave(self) -> None:
+        self._letting_go = True
+        if self._holding is not None:
+            self._holding.cancel()
+            await asyncio.wait([self._holding])
+        if self._line is not None:
+            self._line.close()
+
+    def facts(self) -> dict[str, Any]:
+        build = self._terms.build
+        installed = {"version": build.version, "sha256": build.sha256, "source": build.source}
+        return {
+            "vehicle": self.station.name,
+            "name": self.name,
+            **self._hello.facts,
+            "profile": self._hello.facts.get("profile") or self.station.profile,
+            "build": installed if self._arrivals else None,
+            "reboots": max(self._arrivals - 1, 0),
+            "log": f"{self.log.parent.name}/{self.log.name}",
+        }
+
+    @property
+    def _lease_s(self) -> float:
+        return self._terms.settings.lease_s
+
+    async def _hold(self, line: Line) -> None:
+        tunnels = Tunnels(line, self._served, dialled=False)
+        with contextlib.ExitStack() as exits:
+            exits.callback(self._on_ended, "its seat was lost")
+            exits.callback(tunnels.close)
+            exits.callback(line.close)
+            try:
+                relay = await asyncio.get_running_loop().create_unix_server(
+                    partial(tunnels.accept, messages.API), str(self.home / messages.SOCKET)
+                )
+                exits.callback(relay.close)
+                await line.hold(self._lease_s, partial(self._on_message, tunnels))
+            except OSError as error:
+                if not self._letting_go:
+                    self.absent = f"{self._label} went away or rebooted unplanned ({error})"
+            finally:
+                self._line = None
+
+    @property
+    def _label(self) -> str:
+        return f"container {self.name} (vehicle {self.station.name})"
+
+    def _on_message(self, tunnels: Tunnels, message: messages.Message) -> None:
+        match message:
+            case messages.Data() | messages.Connect():
+                tunnels.on_message(message)
+            case messages.Output():
+                with self.log.open("ab") as file:
+                    file.write(message.data)
+            case messages.Ended():
+                self._on_ended(message.last_words)
+
+    def _on_ended(self, last_words: str) -> None:
+        if self._ended is not None and not self._ended.done():
+            self._ended.set_result(last_words)
+
+
+class BoardSeat(RemoteSeat):
+    """A real CPU, which a planned crash reboots."""
+
+    modelled = False
+
+    async def take(self) -> None:
+        await super().take()
+        has, wanted = self._hello.facts.get("profile"), self.station.profile
+        if has and wanted and Path(has).stem.lower() != Path(wanted).stem.lower():
+            raise InvalidRunError(f"{self._label} is a {has}, and the scenario asks for {wanted}")
+
+    def crash(self) -> None:
+        if self._line is not None:
+            self._letting_go = True
+            self._line.send(messages.Reboot())
+
+    @property
+    def _label(self) -> str:
+        return f"board {self.name} (vehicle {self.station.name})"
+
+
+def _pieces(name: str, content: bytes) -> list[messages.Put]:
+    starts = range(0, len(content) or 1, PIECE_BYTES)
+    return [messages.Put(name, start, content[start : start + PIECE_BYTES]) for start in starts]

@@ -1,0 +1,67 @@
+"""Where one vehicle's real agent runs, for the whole of a run."""
+
+import asyncio
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import tomli_w
+
+from motorcade import settings
+from motorcade.config import Config
+from motorcade_hil.bench import messages
+from motorcade_hil.runtimes.child import Child
+from motorcade_hil.stations import Station
+
+Addresses = Mapping[str, tuple[str, int]]
+
+
+class Seat:
+    """A process on this machine. `home` has the identity and the socket, and outlasts each boot."""
+
+    modelled = True  # its CPU
+    absent: str | None = None  # why the seat is empty, where the run did not plan that
+
+    def __init__(self, station: Station, home: Path, log: Path) -> None:
+        self.station = station
+        self.home = home
+        self.log = log
+        self._child: Child | None = None
+
+    async def take(self) -> None:
+        """Return once an agent can be started. Raises InvalidRunError."""
+
+    async def start(self, config: Config, served: Addresses) -> None:  # noqa: ARG002
+        """The config is as seen from this machine, where `served` are its broker and sensors."""
+        for name, content in self._files(config).items():
+            (self.home / name).write_bytes(content)
+        paths = self.home / messages.CONFIG, self.home / messages.BOARD
+        self._child = Child(self.log, "agent", *paths)
+
+    def last_words(self) -> str | None:
+        """None while the agent that was started last is running."""
+        assert self._child is not None
+        return None if self._child.poll() is None else self._child.last_words()
+
+    def crash(self) -> None:
+        assert self._child is not None
+        self._child.kill()
+
+    async def stop(self) -> None:
+        assert self._child is not None
+        self._child.ask_to_stop()
+        await asyncio.to_thread(self._child.wait)
+
+    async def leave(self) -> None:
+        """The run is over."""
+
+    def facts(self) -> dict[str, Any] | None:
+        """What the summary says of it."""
+        return None
+
+    def _files(self, config: Any) -> dict[str, bytes]:  # noqa: ANN401
+        return {
+            messages.CONFIG: tomli_w.dumps(settings.plain(config)).encode(),
+            messages.BOARD: msgspec.json.encode(self.station.board),
+        }

@@ -1,0 +1,95 @@
+"""Decides which vehicles are boards, containers, processes or simulated, and makes their seats."""
+
+import secrets
+from functools import partial
+from pathlib import Path
+from urllib.parse import quote
+
+from motorcade import settings
+from motorcade.errors import InputError
+from motorcade_hil.bench.build import own_build, read_wheel
+from motorcade_hil.bench.door import Door
+from motorcade_hil.runtimes.containers import Containers
+from motorcade_hil.runtimes.remote_seat import BoardSeat, RemoteSeat, Terms
+from motorcade_hil.runtimes.runtime import Stage
+from motorcade_hil.runtimes.seat import Seat
+
+
+class Seating:
+    """A vehicle keeps its seat, and so its stored state, for the whole run."""
+
+    def __init__(self, stage: Stage, scratch: Path) -> None:
+        self._stage = stage
+        self._scratch = scratch
+        self._bench = stage.scenario.bench
+        self._kind = stage.scenario.fleet.runtime
+        self._door: Door | None = None
+        self._containers: Containers | None = None
+        self.boards: dict[int, str] = {}
+        self.seats: dict[int, Seat] = {}
+
+    async def open(self) -> None:
+        """Returns once this run has the bench."""
+        bench, stage = self._bench, self._stage
+        assert stage.logs is not None
+        if bench.pool and self._kind != "container":
+            raise InputError('bench.pool needs fleet.runtime = "container"')
+        if bench.directory is not None or self._kind == "container":
+            build = own_build() if bench.wheel is None else read_wheel(bench.wheel)
+            self._terms = Terms(secrets.token_hex(6), build, bench)
+        if self._kind == "container" and not bench.pool:
+            self._containers = Containers(stage.scenario.container, stage.logs, bench.wait_s)
+        if bench.directory is not None:
+            self._door = Door(bench.directory)
+            self.boards = self._assign(self._door.boards)
+            await self._door.open(bench.queue_s)
+
+    def is_simulated(self, station: int) -> bool:
+        return self._kind == "sim" and station not in self.boards
+
+    def seat(self, station: int) -> Seat:
+        if station not in self.seats:
+            self.seats[station] = self._make(station)
+        return self.seats[station]
+
+    async def close(self) -> None:
+        try:
+            for seat in self.seats.values():
+                await seat.leave()
+            if self._containers is not None:
+                await self._containers.close()
+        finally:
+            if self._door is not None:
+                self._door.close()
+
+    def _make(self, number: int) -> Seat:
+        assert self._stage.logs is not None
+        station, home = self._stage.stations[number], self._scratch / str(number)
+        home.mkdir()
+        log = self._stage.logs / f"{number}-{quote(station.name, safe='')[:100]}.log"
+        place = station, home, log
+        if self._door is not None and (name := self.boards.get(number, self._bench.pool)):
+            kind = BoardSeat if number in self.boards else RemoteSeat
+            arrive = partial(self._door.claim, name, self._bench.wait_s)
+            return kind(*place, self._terms, name, arrive)
+        if self._containers is not None:
+            name = f"motorcade-{self._terms.run}-{number}"
+            start = partial(self._containers.start, name, station.profile)
+            return RemoteSeat(*place, self._terms, name, start)
+        return Seat(*place)
+
+    def _assign(self, paired: list[str]) -> dict[int, str]:
+        """Unless the scenario says otherwise, the boards take the first vehicles, by name."""
+        bench = self._bench
+        numbers = {station.name: station.number for station in self._stage.stations}
+        for board in filter(None, [*bench.boards.values(), bench.pool, *bench.wires]):
+            if board not in paired:
+                raise InputError(f"{bench.directory}: {settings.unknown('board', board, paired)}")
+        for vehicle in bench.boards:
+            if vehicle not in numbers:
+                raise InputError(f"bench.boards: {settings.unknown('vehicle', vehicle, numbers)}")
+        if not paired:
+            raise InputError(f"{bench.directory}: no board is paired; run `motorcade-hil pair`")
+        if bench.boards or bench.pool:
+            return {numbers[vehicle]: board for vehicle, board in bench.boards.items()}
+        return dict(zip(numbers.values(), paired, strict=False))

@@ -1,0 +1,151 @@
+"""Podman with a store and a network of its own, and the images, built without a registry."""
+
+import contextlib
+import hashlib
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from motorcade.settings import read_table
+from tests.support.namespaces import namespace
+from tests.support.processes import wait_for
+
+ROOT = Path(__file__).resolve().parents[2]
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "motorcade-tests"
+BASE = "localhost/base"
+TOOLS = ("docker-compose", "etcd", "kubernetes-client", "kubernetes-server")
+ENGINE = """
+[engine]
+runtime = "runc"
+cgroup_manager = "cgroupfs"
+events_logger = "file"
+tmp_dir = "{folder}/tmp"
+[containers]
+default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]
+[network]
+network_backend = "netavark"
+network_config_dir = "{folder}/networks"
+"""
+STORAGE = """
+[storage]
+driver = "overlay"
+graphroot = "{folder}/store"
+runroot = "{folder}/run"
+"""
+
+
+def _quietly(*command):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def _cached(name, make):
+    folder = CACHE / name
+    if not (folder / "done").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        CACHE.mkdir(parents=True, exist_ok=True)
+        make(folder)
+        (folder / "done").touch()
+    return folder
+
+
+def tools(program):
+    """The folder of Compose and Kubernetes, from conda-forge."""
+
+    def make(folder):
+        _quietly(program("micromamba"), "create", "-yq", "-p", folder, "-c", "conda-forge", *TOOLS)
+
+    return _cached("tools", make) / "bin"
+
+
+def base_archive(program):
+    """Debian with Python and Mosquitto, and in /wheels all that a build would download."""
+    project = read_table(ROOT / "pyproject.toml")
+    needs = project["build-system"]["requires"] + project["project"]["dependencies"]
+    needs += project["project"]["optional-dependencies"]["hil"]
+
+    def make(folder):
+        folder.mkdir()
+        archive, packages = folder / "base.tar", "--include=python3,python3-venv,mosquitto"
+        debian = program("mmdebstrap"), "--variant=essential", packages, "bookworm", archive
+        wheels = "download", "--python-version=3.11", "--only-binary=:all:", "-d", folder / "wheels"
+        with ThreadPoolExecutor() as pool:
+            downloading = pool.submit(_quietly, sys.executable, "-m", "pip", *wheels, *needs)
+            _quietly(program("unshare"), "--mount", *debian)
+            downloading.result()
+        with tarfile.open(archive, "a") as tar:
+            tar.add(folder / "wheels", "./wheels")
+        shutil.rmtree(folder / "wheels")
+
+    return (
+        _cached(f"base-{hashlib.sha256(repr(needs).encode()).hexdigest()[:12]}", make) / "base.tar"
+    )
+
+
+class Engine:
+    """`env` has a `podman` that works in our namespace, and Docker's variables aimed at that."""
+
+    def __init__(self, folder, space, podman):
+        self.folder, self.space = folder, space
+        (folder / "engine.conf").write_text(ENGINE.format(folder=folder))
+        (folder / "storage.conf").write_text(STORAGE.format(folder=folder))
+        self._podman = folder / "podman"
+        self._podman.write_text(f'#!/bin/sh\nexec {shlex.join(space.line(podman))} "$@"\n')
+        self._podman.chmod(0o755)
+        self.env = {
+            "PATH": f"{folder}:{os.environ['PATH']}:/usr/sbin",
+            "CONTAINERS_CONF": str(folder / "engine.conf"),
+            "CONTAINERS_STORAGE_CONF": str(folder / "storage.conf"),
+            "DOCKER_HOST": f"unix://{folder}/api.sock",
+            "DOCKER_CONFIG": str(folder / "docker"),
+        }
+
+    def podman(self, *arguments):
+        return self.space.run(self._podman, *arguments, env=os.environ | self.env).stdout
+
+    def build(self, image, *options):
+        offline = "--pull-never", "--network=none", f"--build-arg=BASE={BASE}"
+        self.podman("build", *offline, f"--tag={image}", *options, ROOT)
+
+    def leftovers(self):
+        networks = set(self.podman("network", "ls", "-q").split()) - {"podman"}
+        return [
+            *self.podman("ps", "-aq").split(),
+            *self.podman("volume", "ls", "-q").split(),
+            *networks,
+        ]
+
+    @contextlib.contextmanager
+    def serving(self):
+        """Docker's API, for its client and for Compose."""
+        line = [self._podman, "system", "service", "--time=0", self.env["DOCKER_HOST"]]
+        with subprocess.Popen(line, env=os.environ | self.env, stderr=subprocess.DEVNULL) as api:
+            try:
+                wait_for((self.folder / "api.sock").exists)
+                yield
+            finally:
+                api.terminate()
+
+
+@contextlib.contextmanager
+def engine(program):
+    """With the image `motorcade` built from this checkout."""
+    podman = program("podman")
+    # Not pytest's folder: Podman refuses a long path.
+    with tempfile.TemporaryDirectory(prefix="engine-") as folder, namespace(program) as space:
+        made = Engine(Path(folder), space, podman)
+        offline = "--change=ENV PIP_NO_INDEX=1", "--change=ENV PIP_FIND_LINKS=/wheels"
+        path = "--change=ENV PATH=/usr/sbin:/usr/bin"
+        made.podman("import", *offline, path, base_archive(program), BASE)
+        try:
+            made.build("motorcade")
+            with made.serving():
+                yield made
+        finally:
+            made.podman("rm", "--all", "--force", "--time=0")
