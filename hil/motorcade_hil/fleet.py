@@ -181,11 +181,13 @@ class Fleet:
                 self._results = replace(self._results, timeline=self.onlooker.timeline())
         return self._results
 
-    def run(self, on_second: Callable[["Fleet"], None] = lambda _fleet: None) -> Results:
+    def run(
+        self, on_step: Callable[["Fleet"], None] = lambda _fleet: None, step_s: float = 1.0
+    ) -> Results:
         """Go on to the scenario's end, and finish."""
         while self.now_s < self.duration_s:
-            self.advance(min(1.0, self.duration_s - self.now_s + 1e-9))
-            on_second(self)
+            self.advance(min(step_s, self.duration_s - self.now_s + 1e-9))
+            on_step(self)
         return self.finish()
 
     def _running(self, vehicle: str) -> int:
