@@ -149,7 +149,7 @@ def anchor(args: argparse.Namespace) -> None:
             raise InputError("--rpc: the node has no accounts of its own; give --keys")
         if args.contract is None:
             members = args.members or accounts[: len(charters[number].members)]
-            members = [web3.to_checksum_address(member) for member in members]
+            members = [Web3.to_checksum_address(member) for member in members]
             receipt = anchoring.deploy(web3, charters[number], members, accounts[0])
             args.contract = receipt["contractAddress"]
             print(f"contract {args.contract}, deployed for {receipt['gasUsed']} gas", flush=True)

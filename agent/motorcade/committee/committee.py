@@ -59,7 +59,7 @@ class Committee:
         client.overseer = self
 
     def transfer(
-        self, payee: bytes, amount_micro: int, reference: bytes, then: Settled | None = None
+        self, payee: bytes, reference: bytes, amount_micro: int, then: Settled | None = None
     ) -> None:
         """Pay a vehicle millionths from this one's account, once for each reference.
 

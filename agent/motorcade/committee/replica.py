@@ -92,7 +92,8 @@ class Replica:
         if bundle.height == self.log.height + 1:
             self._early.append(Bundle(bundle.height, bundle.votes, bundle.proposals))
         elif bundle.height == self.log.height and not self.chain.busy:
-            for said in (*bundle.votes, *bundle.proposals):
+            heard: list[Said] = [*bundle.votes, *bundle.proposals]
+            for said in heard:
                 if self.log.admits(said, self._round()):
                     self._note(said)
             self._advance()

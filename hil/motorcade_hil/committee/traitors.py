@@ -2,19 +2,17 @@
 
 import random
 from collections.abc import Callable
-from typing import Literal
 
 from msgspec import structs
 
 from motorcade.committee import votes
 from motorcade.committee.books import decode
 from motorcade.committee.replica import Replica
-from motorcade.wire.committee import Bundle, Finals, Proposal, Standing, Vote
+from motorcade.wire.committee import Assignment, Bundle, Finals, Proposal, Standing, Vote
 from motorcade.wire.committee_ledger import Block, Transfer, encode
 from motorcade.wire.messages import Message
 from motorcade.wire.tasks import content_hash
-
-Treason = Literal["equivocates", "withholds", "lies"]
+from motorcade_hil.committee.settings import Treason
 
 
 class Traitor:
@@ -66,7 +64,7 @@ class Traitor:
         self._send(vehicle, Bundle(log.height, (*passed_on, *own), proposals, message.entries))
 
     def _lies(self, vehicle: bytes, message: Message) -> None:
-        """Proposes to pay itself from nothing, forges votes and blocks, and slanders to clients."""
+        """Proposes thefts, forges votes, blocks and assignments, and slanders."""
         log = self._replica.log
         if isinstance(message, Bundle) and message.height == log.height:
             proposals = tuple(map(self._robbery, message.proposals))
@@ -80,6 +78,11 @@ class Traitor:
         elif isinstance(message, Finals):
             robbed = (structs.replace(one, block=self._robbed(one.block)) for one in message.finals)
             message = Finals(tuple(robbed))
+        elif isinstance(message, Assignment):
+            slate, own = message.round.slate, self._replica.context.identity.id
+            plans = (structs.replace(one, servers=(own,) * len(slate.tasks)) for one in slate.plans)
+            rigged = structs.replace(slate, plans=tuple(plans))
+            message = Assignment(structs.replace(message.round, slate=rigged))
         elif isinstance(message, Standing):
             everyone = tuple(self._replica.books.balances)
             verdicts = tuple((key, "overspent") for key in list(self._replica.pool.waiting)[:64])

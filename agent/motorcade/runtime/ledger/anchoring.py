@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from importlib import resources
 from typing import Any
 
-import vyper
+import vyper  # type: ignore[import-untyped]
 from web3 import Web3
 from web3.contract import Contract
 from web3.middleware import SignAndSendRawMiddlewareBuilder
@@ -55,7 +55,7 @@ def deploy(web3: Web3, charter: Charter, members: Sequence[str], sender: str) ->
 
 
 def contract_at(web3: Web3, address: str) -> Contract:
-    checked = web3.to_checksum_address(address)
+    checked = Web3.to_checksum_address(address)
     if not web3.eth.get_code(checked):
         raise InputError(f"--contract {address}: this node has no contract there")
     return web3.eth.contract(checked, abi=compiled()["abi"])
