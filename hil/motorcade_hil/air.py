@@ -37,6 +37,7 @@ class Air:
         self.receive: Receive = lambda _receivers, _transmission: None
         self.stations: dict[bytes, int] = {}  # by id on the wire
         self.traffic: Counter[tuple[int, int]] | None = None  # bytes, only while someone watches
+        self.unicast_bytes = 0
         self.tally = Tally(scenario.measure)
         roadside = range(vehicles, stations)
         self.radio = make_radio(
@@ -56,6 +57,7 @@ class Air:
         elif (receiver := self.stations.get(transmission.receiver)) is not None:
             if self.traffic is not None:
                 self.traffic[sender, receiver] += size_bytes
+            self.unicast_bytes += size_bytes
             self.radio.unicast(sender, receiver, size_bytes, transmission)
 
     def delivery(self) -> list[tuple[int, int, int, int]]:

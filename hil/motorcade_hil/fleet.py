@@ -22,6 +22,7 @@ from motorcade.timers import Timers
 from motorcade_hil import stations, traces, workload
 from motorcade_hil.air import Air
 from motorcade_hil.faults import BROKER_DOWN_S, ActiveFault, ActiveFaults, Fault
+from motorcade_hil.learning.lesson import Lesson
 from motorcade_hil.results.onlooker import Onlooker
 from motorcade_hil.results.summary import Results, TaskRecord, summarise
 from motorcade_hil.road import TICK_S, Road
@@ -69,6 +70,7 @@ class Fleet:
         air = Air(scenario, len(self._trace.names), self._timers, self._faults)
         planned = stations.plan(scenario, self._trace.names, air.radio.fragment_bytes)
         self.stage = Stage(scenario, planned, self._timers, air, logs)
+        self.lesson = Lesson(self.stage, scenario.learning) if scenario.learning else None
         self.vehicles = [station.name for station in planned]
         self._numbers = {name: number for number, name in enumerate(self.vehicles)}
         self._recorded = workload.read_recorded(scenario.tasks.recorded)
@@ -127,7 +129,10 @@ class Fleet:
     def advance(self, seconds: float) -> None:
         if self._results is not None:
             raise RuntimeError("this run has finished")
-        self.runtime.run_until(self.now_s + seconds)
+        end_s = self.now_s + seconds
+        if self.lesson is not None:
+            self.lesson.run_until(self.runtime, end_s)
+        self.runtime.run_until(end_s)
 
     def wait_until(self, condition: Callable[[], T], within_s: float = 10.0) -> T:
         """Advance until `condition()` is true, and give its value; or raise TimeoutError."""
@@ -174,9 +179,10 @@ class Fleet:
                 self.advance(TICK_S)
             wall_s = time.monotonic() - self._began_s
             self.runtime.close()
-            self._results = summarise(
-                self.stage, self._records, self.runtime.facts(), sim_s, wall_s
-            )
+            facts = self.runtime.facts()
+            if self.lesson is not None:
+                facts["learning"] = self.lesson.conclude()
+            self._results = summarise(self.stage, self._records, facts, sim_s, wall_s)
             if self.onlooker is not None:
                 self._results = replace(self._results, timeline=self.onlooker.timeline())
         return self._results

@@ -14,6 +14,7 @@ from motorcade.settings import NonNegative, Positive, Reference, Settings, Share
 from motorcade.vehicle.settings import CanSettings, Latitude, Longitude
 from motorcade_hil.bench.settings import BenchSettings, ContainerSettings
 from motorcade_hil.faults import Fault
+from motorcade_hil.learning.settings import LessonSettings
 from motorcade_hil.radio import MeasureSettings, RadioSettings
 from motorcade_hil.results.expectations import Expectations
 from motorcade_hil.traces import TraceSettings
@@ -128,6 +129,7 @@ class Scenario(NodeSettings, frozen=True, kw_only=True):
     tasks: TaskSettings = field(default_factory=TaskSettings)
     radio: RadioSettings = field(default_factory=RadioSettings)
     measure: MeasureSettings = field(default_factory=MeasureSettings)
+    learning: LessonSettings | None = None  # type: ignore[assignment]
     fault: tuple[Fault, ...] = ()
     expect: Expectations = field(default_factory=Expectations)
 

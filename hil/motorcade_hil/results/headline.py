@@ -27,6 +27,16 @@ def headline(summary: dict[str, Any]) -> list[tuple[str, str]]:
             ("delay", f"mean {mean_ms:.0f} ms, p95 {p95_ms:.0f} ms"),
             ("missed", f"{tasks['miss_rate']:.1%}"),
         ]
+    if (learning := summary.get("learning")) and learning["rounds"]:
+        accuracy = learning["accuracy"][-1]
+        rows.append(
+            (
+                "learning",
+                f"{learning['rounds']} rounds in {len(learning['bought'])} of "
+                f"{len(learning['coalitions'])} coalitions, paid {learning['paid']:.2f}, accuracy "
+                + ("not measured" if accuracy is None else f"{accuracy:.1%}"),
+            )
+        )
     rows.append(("modelled", ", ".join(summary["modelled"])))
     if lag:
         rows.append(

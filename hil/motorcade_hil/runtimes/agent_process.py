@@ -13,6 +13,7 @@ from motorcade.profiles import load_profile
 from motorcade.runtime.executor import ComputeSettings
 from motorcade.runtime.mqtt import BrokerSettings
 from motorcade.status import Status
+from motorcade.wire.learning_task import Order, Overview
 from motorcade_hil.bench import messages
 from motorcade_hil.bench.settings import Wires
 from motorcade_hil.feeds import Feed
@@ -80,6 +81,12 @@ class AgentProcess:
     async def status(self) -> Status | None:
         await self._answered.wait()
         return await self._ask()
+
+    async def learn(self, order: Order) -> Overview | None:
+        await self._answered.wait()
+        with contextlib.suppress(AgentUnavailableError, asyncio.TimeoutError):
+            return await asyncio.wait_for(self._client.learn(order), ANSWER_S)
+        return None
 
     async def close(self) -> None:
         self._answered.set()

@@ -17,6 +17,7 @@ from motorcade.runtime.identity_files import save_identity
 from motorcade.runtime.mqtt import BrokerSettings
 from motorcade.status import Status
 from motorcade.vehicle.readings import Fix, Motion
+from motorcade.wire.learning_task import Order, Overview
 from motorcade_broker.authority import Authority
 from motorcade_hil.bench.settings import Wires
 from motorcade_hil.errors import InvalidRunError
@@ -131,6 +132,12 @@ class RealTimeRuntime:
             return sim.status(station)
         agent = self.agents.get(station)
         return None if agent is None else self._loop.wait(agent.status())
+
+    def learn(self, station: int, order: Order) -> Overview | None:
+        if sim := self._simulating(station):
+            return sim.learn(station, order)
+        agent = self.agents.get(station)
+        return None if agent is None else self._loop.wait(agent.learn(order))
 
     def set_broker(self, *, up: bool) -> None:
         if not self._broker.is_ours:

@@ -9,6 +9,7 @@ from motorcade.jobs import Outcome, Submission
 from motorcade.status import Status
 from motorcade.timers import Timers
 from motorcade.vehicle.readings import Fix, Motion
+from motorcade.wire.learning_task import Order, Overview
 from motorcade_hil.air import Air
 from motorcade_hil.scenario import Scenario
 from motorcade_hil.stations import Station
@@ -59,6 +60,9 @@ class Runtime(Protocol):
 
     def status(self, station: int) -> Status | None:
         """None if it is down."""
+
+    def learn(self, station: int, order: Order) -> Overview | None:
+        """As `motorcade.Client.learn`; None if it is down. It may block."""
 
     def set_broker(self, *, up: bool) -> None: ...
 

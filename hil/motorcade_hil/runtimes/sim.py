@@ -17,6 +17,7 @@ from motorcade.status import Status
 from motorcade.vehicle.readings import Fix, Motion
 from motorcade.vehicle.state import VehicleState
 from motorcade.wire.identity import Identity, Verifier, verify
+from motorcade.wire.learning_task import Order, Overview
 from motorcade_broker.authority import Authority
 from motorcade_hil import traces
 from motorcade_hil.air import Transmission
@@ -133,6 +134,9 @@ class SimRuntime:
     def status(self, station: int) -> Status | None:
         vehicle = self.vehicles.get(station)
         return None if vehicle is None else vehicle.node.status(self._timers.now_s)
+
+    def learn(self, station: int, order: Order) -> Overview | None:
+        return self.vehicles[station].learn(order) if station in self.vehicles else None
 
     def set_broker(self, *, up: bool) -> None:
         self._broker_up = up

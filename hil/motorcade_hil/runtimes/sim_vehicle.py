@@ -10,6 +10,7 @@ from motorcade.node import Node
 from motorcade.services import Service
 from motorcade.timers import Timer
 from motorcade.wire.frames import Frame
+from motorcade.wire.learning_task import Order, Overview
 from motorcade.wire.tasks import MAX_TASK_BYTES
 from motorcade_hil.cpu import ModelledCpu
 from motorcade_hil.runtimes.runtime import Stage
@@ -56,6 +57,11 @@ class SimVehicle:
         self.payloads[ticket] = submission.payload
         self.node.submit(self._timers.now_s, ticket, submission)
         self._act()
+
+    def learn(self, order: Order) -> Overview:
+        overview = self.node.learn(self._timers.now_s, order)
+        self._act()
+        return overview
 
     def halt(self, *, crash: bool) -> None:
         if not crash:
