@@ -8,6 +8,7 @@ from msgspec import structs
 
 from motorcade.bounds import put_newest
 from motorcade.context import Context
+from motorcade.learning import route
 from motorcade.learning.courier import Courier
 from motorcade.learning.negotiator import Negotiator
 from motorcade.learning.settings import LearningSettings
@@ -131,7 +132,7 @@ class Member:
             config={
                 "round": turn.round,
                 "batch_size": terms.batch_size,
-                "learning_rate": terms.learning_rate,
+                "learning_rate": terms.learning_rate * route.step_scale(turn.route, turn.stop),
             },
         )
 

@@ -24,3 +24,12 @@ def plan(blocks: Sequence[int], laps: int, epochs: int, rng: random.Random) -> l
         joined = list(together)
         route.append((member, joined[0][2], sum(turn[3] for turn in joined)))
     return route
+
+
+def step_scale(route: Sequence[Stop], stop: int) -> float:
+    """Steps shrink along the route, so that the model does not end tilted to the last member.
+
+    The scale averages 1 over the route's blocks, and is 1 for a vehicle alone.
+    """
+    blocks = [count for _, _, count in route]
+    return 2 - (2 * sum(blocks[:stop]) + blocks[stop]) / sum(blocks)

@@ -1,0 +1,81 @@
+import pytest
+
+from motorcade.learning.game import Game
+from motorcade.wire.learning import Call, Move, Stay
+from tests.support.learners import Room, improving_moves, negotiate
+
+
+@pytest.mark.parametrize("seed", range(36))
+def test_loss_and_departures_leave_a_stable_partition_with_nobody_paid_twice(seed, blobs):
+    assert negotiate(seed, blobs).faults == []
+
+
+def test_moves_that_clash_are_void_and_the_end_is_still_stable(blobs, monkeypatch):
+    monkeypatch.setattr("motorcade.learning.register.AT_ONCE", 99)
+    room = Room(blobs, 12, loss=0.1)
+    room.start(rounds=1)
+    report = room.finish()
+    assert room.server.context.counters["learning.moves_void"] > 0
+    assert report.stable
+    assert not improving_moves(report.coalitions, room.holdings)
+
+
+def test_members_out_of_each_others_reach_negotiate_and_train_through_the_server(blobs):
+    room = Room(blobs, 8)
+    room.hears = lambda one, other: room.server in (one, other)
+    room.start()
+    report = room.finish()
+    assert max(map(len, report.bought)) > 1
+    assert not improving_moves(report.coalitions, room.holdings)
+    assert sum(report.paid_micro.values()) == report.price_micro
+
+
+def test_nobody_joins_against_a_members_will(blobs, monkeypatch):
+    """Each mover believes that it is welcome; the member that is asked does not agree."""
+    monkeypatch.setattr(
+        Game, "moves", lambda _game, mover, all_: (c for c in all_ if mover not in c)
+    )
+    monkeypatch.setattr(Game, "consents", lambda *_: False)
+    room = Room(blobs, 5)
+    room.start(rounds=1)
+    report = room.finish()
+    assert (report.stable, report.moves, len(report.coalitions)) == (True, 0, 5)
+
+
+def test_the_register_takes_no_move_without_the_members_signatures(blobs):
+    room = Room(blobs, 4)
+    pushy = min(room.members, key=lambda member: member.id)
+    tries = [(), (bytes(64),)]
+
+    def on_call(peer, call):
+        if tries:
+            pushy.link.tell(peer.id, Move(call.task, frozenset({0}), frozenset({1}), tries.pop()))
+        else:
+            pushy.link.tell(peer.id, Stay(call.task, call.version))
+
+    for member in room.members:
+        member.link.on(
+            Call, lambda p, call, m=member: m.link.tell(p.id, Stay(call.task, call.version))
+        )
+    pushy.link.on(Call, on_call)
+    room.start(rounds=1)
+    assert room.finish().moves == 0
+    assert room.server.context.counters["dropped.forged"] == 2
+
+
+def test_a_vehicle_that_never_decides_holds_the_task_only_until_the_deadline(blobs):
+    room = Room(blobs, 6)
+    stuck = room.members[0]
+    stuck.link.on(Call, lambda peer, call: stuck.link.tell(peer.id, Stay(call.task, 1 << 40)))
+    room.start(negotiate_s=8)
+    report = room.finish()
+    assert (report.phase, report.stable) == ("done", False)
+
+
+@pytest.mark.parametrize(("scheme", "sizes"), [("ncs", [1] * 6), ("bcs", [6])])
+def test_the_other_schemes_need_no_negotiation(blobs, scheme, sizes):
+    room = Room(blobs, 6)
+    room.start(scheme=scheme)
+    report = room.finish()
+    assert [len(coalition) for coalition in report.coalitions] == sizes
+    assert sum(report.paid_micro.values()) == report.price_micro > 0

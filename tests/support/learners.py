@@ -1,0 +1,254 @@
+"""Learners on real links and trainers, without beacons or a radio; and a check on their game."""
+
+import math
+import random
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+
+import msgspec
+import numpy as np
+
+from motorcade import effects
+from motorcade.beacon.table import LEASE_S
+from motorcade.context import Context
+from motorcade.jobs import JobReport
+from motorcade.learning.learner import Learner
+from motorcade.learning.settings import SERVICE, DataSettings, LearningSettings
+from motorcade.link.link import Link, LinkSettings
+from motorcade.offload.compute import Compute
+from motorcade.timers import Timers
+from motorcade.training.service import learning
+from motorcade.vehicle.state import VehicleState
+from motorcade.wire import frames
+from motorcade.wire.identity import Signed, open_statement
+from motorcade.wire.learning import Receipt
+from motorcade.wire.learning_task import BLOCK, Order, Task
+from motorcade_broker.authority import Authority
+
+CLASSES = 10
+EACH = 1024  # samples of each label in the file
+JOB_S = 0.02
+LEARNS = SimpleNamespace(beacon=lambda: SimpleNamespace(services=(SERVICE,)))
+
+
+def write_blobs(path: Path):
+    """Row `n` has the label `n // EACH`, and lies near that label's own corner."""
+    y = np.repeat(np.arange(CLASSES), EACH)
+    x = np.eye(CLASSES)[y] + np.random.default_rng(0).normal(0, 0.3, (len(y), CLASSES))
+    np.savez(path, x=x.astype(np.float32), y=y)
+    return path
+
+
+class Seat:
+    """One node. `answer(step, fields, output)` may spoil what its worker gives back."""
+
+    def __init__(self, room, name, settings):
+        self.room, self.name, self.settings = room, name, settings
+        self.identity = room.authority.enroll(name)
+        self.id = self.identity.id
+        self.disk, self.jobs, self.transfers = {}, [], []
+        self.busy, self.job_s = False, JOB_S
+        self.answer = lambda _step, _fields, output: output
+        self.boot()
+
+    def boot(self):
+        room, rng = self.room, random.Random(self.room.rng.random())
+        self.context = context = Context(self.identity, room.timers.now_s, rng, rng.randbytes)
+        self.link, self.compute = Link(context, LinkSettings(1400)), Compute(context)
+        self.learner = Learner(
+            context,
+            self.settings,
+            link=self.link,
+            table=self,
+            state=VehicleState(),
+            compute=self.compute,
+            is_busy=lambda: self.busy,
+        )
+        self.learner.purse.transfer = lambda *payment: self.transfers.append(payment)
+        self.left_s = self._alarm_s = math.inf
+        self.do(lambda: None)
+
+    def leave(self):
+        self.left_s = min(self.left_s, self.room.timers.now_s)
+
+    def newest(self):
+        """Stands in for the neighbour table."""
+        oldest_s = self.room.timers.now_s - LEASE_S
+        return {
+            seat.id: LEARNS
+            for seat in self.room.seats.values()
+            if seat.left_s > oldest_s and seat is not self and self.room.hears(self, seat)
+        }
+
+    def obey(self, **order):
+        return self.do(self.learner.obey, Order(**order))
+
+    def receipts(self):
+        return [
+            open_statement(Receipt, Signed(one.body, one.signature), one.public_key)
+            for one in self.learner.purse.earnings.values()
+        ]
+
+    def do(self, call, *arguments):
+        if self.left_s < math.inf:
+            return None
+        context, timers = self.context, self.room.timers
+        context.timers.now_s = timers.now_s
+        value = call(*arguments)
+        while context.effects:
+            self._carry_out(context.effects.pop(0))
+        if (due_s := context.timers.next_s()) < self._alarm_s:
+            self._alarm_s = due_s
+            timers.at(due_s, self.do, self._wake)
+        return value
+
+    def _wake(self):
+        if self.room.timers.now_s >= self._alarm_s:
+            self._alarm_s = math.inf
+            self.context.timers.run_until(self.room.timers.now_s)
+
+    def _carry_out(self, effect):
+        match effect:
+            case effects.Send(receiver, frame):
+                self.room.carry(self, self.room.seats[receiver], frame)
+            case effects.Run():
+                step, fields = msgspec.msgpack.decode(effect.job.payload)
+                self.jobs.append((step, fields))
+                error, output = learning.answer(effect.job.payload, 1 << 24)
+                report = JobReport(effect.job.id, error, self.answer(step, fields, output), 0, 0)
+                self.room.timers.after(self.job_s, self.do, self.compute.on_report, report)
+            case effects.Store(request, key, value):
+                self.disk[key] = value
+                self.context.on_storage(request, None, succeeded=True)
+            case effects.Load(request, key):
+                self.context.on_storage(request, self.disk.get(key), succeeded=True)
+
+
+class Room:
+    """A server and its members, who lose a share of every kind of frame."""
+
+    def __init__(self, data, members, seed=0, loss=0.0, **of_server):
+        self.rng, self.timers, self.loss = random.Random(seed), Timers(), loss
+        self.authority = Authority.create(self.rng.randbytes, 1_700_000_000)
+        self.hears = lambda _one, _other: True
+        self.seats, self.holdings, self.data = {}, {}, data
+        self.frames = self.sent_bytes = 0
+        self.server = self.add("server", range(0, CLASSES * EACH, 32), **of_server)
+        rng = np.random.default_rng(seed)
+        self.members = []
+        for number in range(members):
+            counts = rng.multinomial(BLOCK * rng.integers(3, 32), rng.dirichlet([0.3] * CLASSES))
+            rows = [label * EACH + n for label, count in enumerate(counts) for n in range(count)]
+            age = float(rng.random())
+            member = self.add(f"v{number}", rows, age * Task().horizon_s, trains=True)
+            self.members.append(member)
+            self.holdings[member.id.hex()] = counts, age
+
+    def add(self, name, rows, age_s=0.0, **keys):
+        data = {"blobs": DataSettings(path=self.data, rows=tuple(rows), age_s=age_s)}
+        seat = Seat(self, name, LearningSettings(data=data, **keys))
+        self.seats[seat.id] = seat
+        return seat
+
+    def carry(self, sender, receiver, frame):
+        self.frames += 1
+        self.sent_bytes += frames.size_bytes(frame)
+        if self.rng.random() >= self.loss and self.hears(sender, receiver):
+            delay_s = self.rng.uniform(0.001, 0.01)  # so frames overtake each other too
+            self.timers.after(delay_s, receiver.do, lambda: receiver.link.on_frame(frame))
+
+    def start(self, **terms):
+        self.server.obey(start=Task(**{"data": "blobs", "rounds": 3, **terms}))
+
+    def report(self):
+        return self.server.obey().report
+
+    def wait(self, condition, within_s=600):
+        end_s = self.timers.now_s + within_s
+        while not condition():
+            assert self.timers.now_s < end_s, self.report()
+            self.advance(0.05)
+
+    def advance(self, seconds):
+        self.timers.run_until(self.timers.now_s + seconds)
+
+    def finish(self):
+        self.wait(lambda: self.report().ended)
+        self.advance(6)  # for the last receipts
+        return self.report()
+
+
+def improving_moves(partition, holdings):
+    """Every move that eq 11 and 12 allow, by brute force, and with none of the agent's code."""
+
+    def worth(members):
+        if not members:
+            return 0.0
+        counts = sum(holdings[member][0] for member in members)
+        samples = counts.sum()
+        age = sum(holdings[member][0].sum() * holdings[member][1] for member in members) / samples
+        skew = np.abs(counts / samples - 1 / len(counts)).sum() / 2
+        value = math.log(1 + 0.5 / max(skew, 0.01) + 0.5 / max(age, 0.01))
+        return 0.1 * math.log(1 + value) * samples
+
+    def adds(member, members):
+        return worth(members) - worth([other for other in members if other != member])
+
+    return [
+        (mover, target)
+        for home in partition
+        for mover in home
+        for target in [*partition, []]
+        if target is not home
+        and adds(mover, [*target, mover]) > adds(mover, home) + 1e-7
+        and all(adds(one, [*target, mover]) >= adds(one, target) - 1e-9 for one in target)
+    ]
+
+
+@dataclass
+class Negotiation:
+    vehicles: int
+    moves: int
+    void: int
+    frames: int  # of every kind, from the bids to the close
+    sent_bytes: int
+    seconds: float
+    faults: list
+
+
+def negotiate(seed, data):
+    """5 to 30 vehicles with 20% loss, of which up to a quarter leave; then one paid round."""
+    room = Room(data, random.Random(seed).randint(5, 30), seed, loss=0.2)
+    count, rng = len(room.members), room.rng
+    room.start(rounds=1, laps=1, samples=1500)
+    room.wait(lambda: room.report().phase != "inviting")
+    bidders, frames_before, bytes_before = room.report().names, room.frames, room.sent_bytes
+    for member in rng.sample(room.members, rng.randint(1, count // 4)):
+        room.timers.after(rng.uniform(0, 0.3 * count), member.leave)
+    room.wait(lambda: room.report().phase != "negotiating")
+    closed_s = room.timers.now_s
+    cost = room.frames - frames_before, room.sent_bytes - bytes_before
+    report = room.finish()
+
+    seated = Counter(vehicle for coalition in report.coalitions for vehicle in coalition)
+    bought = Counter(vehicle for coalition in report.bought for vehicle in coalition)
+    present = {one.id.hex() for one in room.members if one.left_s > closed_s}
+    receipts = [receipt for member in room.members for receipt in member.receipts()]
+    faults = {
+        "it ran to its deadline": not report.stable,
+        "a vehicle is in two coalitions": max([*seated.values(), *bought.values()]) > 1,
+        "a connected vehicle is in none": (present & bidders.keys()) - seated.keys(),
+        "a move is left": improving_moves(report.coalitions, room.holdings),
+        "a receipt is for another coalition or sum": any(
+            [one.hex() for one in receipt.coalition] not in report.bought
+            or receipt.payee not in receipt.coalition
+            or receipt.amount_micro != report.paid_micro[receipt.payee.hex()]
+            for receipt in receipts
+        ),
+        "more was paid than agreed": sum(report.paid_micro.values()) > report.price_micro,
+    }
+    void = room.server.context.counters["learning.moves_void"]
+    found = [fault for fault, happened in faults.items() if happened]
+    return Negotiation(count, report.moves, void, *cost, report.negotiation_s, found)
