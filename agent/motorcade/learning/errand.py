@@ -1,6 +1,7 @@
 """A task handed to another node, which serves it and sends the model back."""
 
 from motorcade.context import Context
+from motorcade.errors import InputError
 from motorcade.learning.courier import Courier
 from motorcade.learning.purse import Purse
 from motorcade.link.peers import Peer
@@ -17,6 +18,8 @@ class Errand:
     def __init__(
         self, context: Context, courier: Courier, purse: Purse, terms: Task, host: str
     ) -> None:
+        if terms.budget is None:
+            raise InputError("a task for a host needs a budget, since the host says what it cost")
         self._timers, self._courier, self._purse = context.timers, courier, purse
         self._terms, self._wanted = terms, host
         self.task = context.entropy(12)
@@ -35,9 +38,8 @@ class Errand:
         if isinstance(message, Progress) and peer.id == self._host and not self.report.ended:
             self.report = report = message.report
             self._accepted, self._heard_s = True, self._timers.now_s
-            budget = MICRO * (1e9 if self._terms.budget is None else self._terms.budget)
-            owed = min(sum(report.paid_micro.values()), int(budget))
-            if report.ended and owed > 0:
+            owed = min(sum(report.paid_micro.values()), int(MICRO * (self._terms.budget or 0)))
+            if report.ended and report.model and owed > 0:
                 self._purse.pay(self.task, peer.id, (), len(report.accuracy), owed)
                 self._purse.settle(self.task, peer.id, owed)
 

@@ -64,13 +64,15 @@ class Round:
         if not near:
             return
         blocks = [contract.blocks for contract in near]
+        number = len(saved.report.accuracy) + 1
+        laps = route.laps_in(number, terms.rounds, terms.laps)
         turn = Turn(
             saved.task,
             server=self._context.identity.id,
-            round=len(saved.report.accuracy) + 1,
+            round=number,
             trip=int.from_bytes(self._context.entropy(6), "big"),
             members=tuple(contract.vehicle for contract in near),
-            route=tuple(route.plan(blocks, terms.laps, terms.epochs, self._context.rng)),
+            route=tuple(route.plan(blocks, laps, terms.epochs, self._context.rng)),
             stop=0,
             done=(),
             left_s=0.0,

@@ -1,6 +1,7 @@
 """The order in which a model visits a coalition's members, so that it sees one mixed data set."""
 
 import itertools
+import math
 import random
 from collections.abc import Sequence
 
@@ -33,3 +34,8 @@ def step_scale(route: Sequence[Stop], stop: int) -> float:
     """
     blocks = [count for _, _, count in route]
     return 2 - (2 * sum(blocks[:stop]) + blocks[stop]) / sum(blocks)
+
+
+def laps_in(round_number: int, rounds: int, most: int) -> int:
+    """Early rounds gain almost as much from two laps; more laps pay off as the model settles."""
+    return max(min(2, most), math.ceil(most * round_number / rounds))

@@ -131,7 +131,8 @@ class Lesson:
             kept, rows = np.split(rng.permutation(rows), [round(HELD_OUT_SHARE * len(rows))])
             held_out = DataSettings(path=path, rows=tuple(kept.tolist()))
         sizes = rng.integers(*settings.held, len(members), endpoint=True).tolist()
-        ages_s = rng.uniform(*(settings.age_s or (0, settings.horizon_s)), len(members)).tolist()
+        newest_s, oldest_s = settings.age_s or (0.0, settings.horizon_s)
+        ages_s = rng.uniform(newest_s, oldest_s, len(members)).tolist()
         dealt = splits.dirichlet(labels[rows], sizes, settings.dirichlet, rng)
         if (short := sum(sizes) - sum(map(len, dealt))) > 0:
             self._stage.notes.append(f"{path.name} has {short:,} samples too few for learning.held")

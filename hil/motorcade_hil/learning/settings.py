@@ -30,6 +30,8 @@ class LessonSettings(Task, frozen=True, kw_only=True):
             raise ValueError(f"{unknown('model', self.model, BUILT_IN_MODELS)}; or give trainer")
         if self.path is None and self.data != DRIVING:
             raise ValueError(f"data {self.data!r} needs the path of its files")
+        if self.requester is not None and self.budget is None:
+            raise ValueError("a requester needs a budget")
         for key in ("held", "age_s"):
             low, high = getattr(self, key) or (0, 0)
             if low > high:

@@ -202,7 +202,7 @@ def test_training_waits_for_and_gives_way_to_the_vehicles_own_tasks(blobs):
 def test_a_task_handed_to_a_host_comes_back_as_a_model_and_is_paid_for(blobs):
     room = Room(blobs, 4, loss=0.1, host_budget=50.0)
     asker = room.add("asker", [0])
-    asker.obey(start=Task(data="blobs", rounds=3), host="server")
+    asker.obey(start=Task(data="blobs", rounds=3, budget=80.0), host="server")
     room.wait(lambda: asker.obey().report.ended)
     room.advance(2)
     report = asker.obey(with_model=True).report
@@ -217,7 +217,7 @@ def test_a_task_handed_to_a_host_comes_back_as_a_model_and_is_paid_for(blobs):
 def test_a_requester_can_stop_its_task_on_the_host(blobs):
     room = Room(blobs, 2, host_budget=500.0)
     asker = room.add("asker", [0])
-    asker.obey(start=Task(data="blobs", rounds=1000), host=room.server.id.hex())
+    asker.obey(start=Task(data="blobs", rounds=1000, budget=500.0), host=room.server.id.hex())
     room.wait(lambda: asker.obey().report.accuracy)
     asker.obey(stop=True)
     room.wait(lambda: asker.obey().report.ended)
@@ -228,7 +228,7 @@ def test_a_requester_can_stop_its_task_on_the_host(blobs):
 def test_a_task_that_no_host_takes_fails_with_the_cause(blobs, host, cause):
     room = Room(blobs, 1)
     (asker,) = room.members
-    asker.obey(start=Task(data="blobs"), host=host)
+    asker.obey(start=Task(data="blobs", budget=9.0), host=host)
     room.wait(lambda: asker.obey().report.ended)
     assert cause in asker.obey().report.detail
 
@@ -239,6 +239,8 @@ def test_a_task_that_cannot_start_is_refused_at_once(blobs):
         room.start(data="blob")
     with pytest.raises(InputError, match="unknown model 'os:system'"):
         room.start(model="os:system")
+    with pytest.raises(InputError, match="needs a budget"):
+        room.server.obey(start=Task(data="blobs"), host="v0")
     room.start()
     with pytest.raises(InputError, match="under way"):
         room.start()

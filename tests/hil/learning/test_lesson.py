@@ -88,7 +88,7 @@ def test_one_seed_gives_one_result(tmp_path):
 
 def test_a_users_trainer_learns_for_a_requester_on_a_roadside_unit(tmp_path):
     (tmp_path / "means.py").write_text(OWN_TRAINER)
-    learning = {"model": "means", "trainer": "means.py:Means", "requester": "v0"}
+    learning = {"model": "means", "trainer": "means.py:Means", "requester": "v0", "budget": 900}
     scenario = scenario_of(tmp_path, learning=learning, roadside=[{"x_m": 100, "y_m": 10}])
     with Fleet(scenario) as fleet:
         figures = learned(fleet)
