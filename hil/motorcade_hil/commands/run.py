@@ -4,11 +4,17 @@ import argparse
 import contextlib
 import signal
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from motorcade_broker.options import port_number
+
 if TYPE_CHECKING:
     from motorcade_hil.fleet import Fleet
+    from motorcade_hil.live.show import Show
+
+VIEWER_S = 30
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,8 +22,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     options(parser)
 
 
-def options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, metavar="DIR", help="default: runs/NAME")
+def add_scenario_options(parser: argparse.ArgumentParser, usual_out: str) -> None:
+    parser.add_argument("--out", type=Path, metavar="DIR", help=f"default: {usual_out}")
     parser.add_argument(
         "--set",
         action="extend",
@@ -25,6 +31,14 @@ def options(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="table.key=VALUE",
         help="override a key of the scenario",
+    )
+
+
+def options(parser: argparse.ArgumentParser) -> None:
+    add_scenario_options(parser, "runs/NAME")
+    parser.add_argument("--live", action="store_true", help="show the run on a page, on loopback")
+    parser.add_argument(
+        "--live-port", type=port_number, metavar="PORT", help="implies --live; default: a free one"
     )
 
 
@@ -38,14 +52,35 @@ def run(args: argparse.Namespace) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     out = args.out or Path("runs", args.scenario.stem)
     fleet = Fleet(load_scenario(args.scenario, args.set))
-    fleet.stage.logs = directory.prepare(out)
-    print(f"starting {len(fleet.vehicles)} vehicles", file=sys.stderr)
-    with contextlib.suppress(InvalidRunError), fleet:  # the summary says why it did not start
-        fleet.run(_Progress())
-    results = fleet.finish()
-    directory.write(out, results)
-    print(as_text(results.summary, ("written to", str(out))))
+    with _live_view(args) as show:
+        fleet.stage.logs = directory.prepare(out)
+        print(f"starting {len(fleet.vehicles)} vehicles", file=sys.stderr)
+        with contextlib.suppress(InvalidRunError), fleet:  # the summary says why it did not start
+            if show is None:
+                fleet.run(_Progress())
+            else:
+                show.run(fleet, _Progress())
+        results = fleet.finish()
+        directory.write(out, results)
+        print(as_text(results.summary, ("written to", str(out))))
+        if show is not None:
+            show.conclude(results, str(out.absolute() / "report.html"))
     return results.exit_status
+
+
+@contextlib.contextmanager
+def _live_view(args: argparse.Namespace) -> Iterator["Show | None"]:
+    if not (args.live or args.live_port):
+        yield None
+        return
+    from motorcade_hil.live.show import Show
+
+    with contextlib.closing(Show(args.live_port or 0)) as show:
+        print(f"live view at {show.url}", file=sys.stderr, flush=True)
+        if sys.stderr.isatty():  # someone is there, who would not want to miss the start
+            print(f"the run starts when you open it, or in {VIEWER_S} s", file=sys.stderr)
+            show.window.opened.wait(VIEWER_S)
+        yield show
 
 
 class _Progress:

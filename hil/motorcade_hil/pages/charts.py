@@ -30,7 +30,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Chart:
-    """A `stack` lies on its side, with a row for each x."""
+    """Bars lie on their side, so that their names can be read: a row for each x."""
 
     title: str
     x_label: str
@@ -69,8 +69,8 @@ def _figure(chart: Chart) -> dict[str, Any]:
     named = any(isinstance(x, str) for series in chart.series for x in series.x[:1])
     across = {"title": {"text": chart.x_label}, "type": "category" if named else "linear"}
     up = {"title": {"text": chart.y_label}, "rangemode": "tozero"}
-    if chart.kind == "stack":
-        across, up = up, {**across, "autorange": "reversed"}
+    if chart.kind != "line":
+        across, up = up, {**across, "autorange": "reversed", "dtick": 1, "ticksuffix": " "}
     traces = (_traces(chart.kind, series, index) for index, series in enumerate(chart.series))
     return {
         "data": list(itertools.chain.from_iterable(traces)),
@@ -93,11 +93,12 @@ def _traces(kind: str, series: Series, index: int) -> list[dict[str, Any]]:
     sparse = kind != "line" or len(x) <= MAX_MARKED_POINTS
     if series.margin is not None and sparse:
         margins = [_short(one) for one in series.margin]
-        trace["error_y"] = {"array": margins, "thickness": 1, "width": 3, "color": "#333"}
+        along = "error_y" if kind == "line" else "error_x"
+        trace[along] = {"array": margins, "thickness": 1, "width": 3, "color": "#333"}
     if kind != "line":
-        hatch = {"shape": HATCHES[style], "fillmode": "overlay", "fgcolor": "#fff", "size": 6}
+        hatch = {"shape": HATCHES[style], "fillmode": "overlay", "fgcolor": "#fff", "solidity": 0.2}
         trace |= {"type": "bar", "marker": {"color": colour, "pattern": hatch}}
-        return [trace | {"x": y, "y": x, "orientation": "h"} if kind == "stack" else trace]
+        return [trace | {"x": y, "y": x, "orientation": "h"}]
     trace |= {
         "mode": "lines+markers" if sparse else "lines",
         "line": {"color": colour, "dash": DASHES[style], "width": 2},

@@ -12,7 +12,7 @@ from motorcade_hil.report.stored import StoredRun, TaskRow
 POINTS = 300
 TIME_BINS = 60
 TASKS_A_BIN = 8
-SERVERS_SHOWN = 20
+SERVERS_SHOWN = 12
 STAGES = {"upload": "upload_s", "queue": "queue_s", "compute": "run_s", "return": "return_s"}
 
 Runs = Sequence[StoredRun]
@@ -36,18 +36,18 @@ def task_charts(runs: Runs) -> list[Chart]:
             "regret so far, s",
             each(runs, _regret),
             note="Each task's delay, less its time on the fastest board in range if that were idle "
-            "and the link took no time. No policy reaches zero: read the slope, and compare runs.",
+            "and the link took no time. Even a perfect policy has some: read the slope.",
             bands=faults,
         ),
         Chart(
             "Load per server",
-            "server, busiest first",
-            "compute for others, s",
+            "" if len(runs) == 1 else "rank",
+            "time spent computing for others, s",
             _loads(runs),
             "bar",
             " ".join(filter(None, (_concentration(run, len(runs)) for run in runs))),
         ),
-        Chart("Why tasks missed", "", "tasks", each(runs, _misses), "bar"),
+        Chart("Outcomes", "", "tasks", each(runs, _outcomes), "bar"),
     ]
 
 
@@ -174,11 +174,9 @@ def _concentration(run: StoredRun, runs: int) -> str:
     return f"{whose} {SERVERS_SHOWN} of {len(work_s):,} servers did {share:.0%} of the work."
 
 
-def _misses(run: StoredRun) -> Iterator[Series]:
-    causes = Counter(
-        task.error or task.outcome for task in run.tasks if task.error or task.outcome != "on_time"
-    )
-    yield Series("", list(causes), list(causes.values()))
+def _outcomes(run: StoredRun) -> Iterator[Series]:
+    ends = Counter(task.error or task.outcome.replace("_", " ") for task in run.tasks).most_common()
+    yield Series("", [end for end, _ in ends], [count for _, count in ends])
 
 
 def _delivery(run: StoredRun) -> Iterator[Series]:
@@ -190,7 +188,7 @@ def _delivery(run: StoredRun) -> Iterator[Series]:
 def _busy(run: StoredRun) -> Iterator[Series]:
     frames = run.timeline.frames
     frames = frames[:: len(frames) // TIME_BINS + 1]
-    for channel in frames[-1].busy if frames else ():
+    for channel in sorted(frames[-1].busy) if frames else ():
         times_s, shares = [], []
         for before, after in itertools.pairwise(frames):
             if (share := after.busy_since(before).get(channel)) is not None:
