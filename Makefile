@@ -36,4 +36,5 @@ format: $(READY)
 	$(BIN)/ruff check --fix .
 
 bench: $(READY)
+	$(SYNC) --group bench
 	$(BIN)/python -m benchmarks
