@@ -99,6 +99,8 @@ class Node:
         self.committee = Committee(
             self.context, settings, rosters, self.link, self.table, self.client
         )
+        if self.learner is not None:
+            self.learner.purse.transfer = self.committee.transfer
 
     def take_effects(self) -> list[Effect]:
         effects = self.context.effects.copy()

@@ -13,6 +13,7 @@ from motorcade.offload import policies
 from motorcade.offload.policy import Policy
 from motorcade.vehicle.state import VehicleState
 from motorcade.wire.tasks import Offer
+from motorcade_hil.committee.settings import Treason
 
 # A synthetic task opens with this and its true work, which only the modelled CPU reads.
 WORK_MARK = b"true cycles:"
@@ -32,6 +33,8 @@ class Board(Struct, frozen=True):
     cycles_per_bit: float
     service_s: dict[str, float]
     lies: bool
+    cheat_share: float = 0.0  # of the results that it gives others, which are wrong
+    treason: Treason | None = None  # as a member of a committee
 
     def cycles(self, service: str, payload: bytes) -> float:
         if (seconds := self.service_s.get(service.partition("@")[0])) is not None:
@@ -50,7 +53,12 @@ class Board(Struct, frozen=True):
     ) -> Node:
         if policy is None and settings.offload.policy.lower() == ORACLE:
             raise InputError('offload.policy: the oracle needs fleet.runtime = "sim"')
-        return (Liar if self.lies else Node)(context, settings, state, policy)
+        node = (Liar if self.lies else Node)(context, settings, state, policy)
+        if self.cheat_share or self.treason:
+            from motorcade_hil.committee.corruption import corrupt
+
+            corrupt(node, self.cheat_share, self.treason)
+        return node
 
 
 class Liar(Node):

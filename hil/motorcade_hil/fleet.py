@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -71,6 +71,10 @@ class Fleet:
         planned = stations.plan(scenario, self._trace.names, air.radio.fragment_bytes)
         self.stage = Stage(scenario, planned, self._timers, air, logs)
         self.lesson = Lesson(self.stage, scenario.learning) if scenario.learning else None
+        if scenario.committee is not None:
+            from motorcade_hil.committee.convocation import Convocation
+
+            self.stage.committee = Convocation(scenario.committee, scenario.seed, planned)
         self.vehicles = [station.name for station in planned]
         self._numbers = {name: number for number, name in enumerate(self.vehicles)}
         self._recorded = workload.read_recorded(scenario.tasks.recorded)
@@ -152,7 +156,7 @@ class Fleet:
         self._begin(active)
         return partial(self._end, active)
 
-    def submit(self, vehicle: str, service: str, value: object, **limits: float | None) -> Task:
+    def submit(self, vehicle: str, service: str, value: object, **limits: Any) -> Task:  # noqa: ANN401
         """Submit a task on a vehicle, with the keywords of `motorcade.Client.run`."""
         submission = Submission(service, values.encode(value), **limits)
         return Task(self, self._submit(self._running(vehicle), submission, synthetic=False))
@@ -177,6 +181,8 @@ class Fleet:
             self._count(False)
             while self._road.busy.any():
                 self.advance(TICK_S)
+            if self.stage.committee is not None and not self.stage.invalid:
+                self.stage.committee.settle(self.runtime.status, self.advance)
             wall_s = time.monotonic() - self._began_s
             self.runtime.close()
             facts = self.runtime.facts()

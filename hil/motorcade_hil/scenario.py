@@ -13,6 +13,7 @@ from motorcade.runtime.broker_settings import BrokerSettings
 from motorcade.settings import NonNegative, Positive, Reference, Settings, Share
 from motorcade.vehicle.settings import CanSettings, Latitude, Longitude
 from motorcade_hil.bench.settings import BenchSettings, ContainerSettings
+from motorcade_hil.committee.settings import CommitteeScenario
 from motorcade_hil.faults import Fault
 from motorcade_hil.learning.settings import LessonSettings
 from motorcade_hil.radio import MeasureSettings, RadioSettings
@@ -112,6 +113,8 @@ class TaskSettings(_Drawn, frozen=True, kw_only=True):
     cycles_error: Annotated[float, Meta(ge=0, lt=1)] = 0.0
     deadline_s: Duration | Annotated[tuple[Duration, ...], PAIR] = (0.5, 1.5)
     give_up_s: Duration = 5.0
+    budget_share: Share = 0.0  # of the tasks, which have a budget besides
+    budget: Price | Annotated[tuple[Price, ...], PAIR] = 1.0
     recorded: Path | None = None  # tasks from the field, as `import` writes them
 
 
@@ -127,6 +130,7 @@ class Scenario(NodeSettings, frozen=True, kw_only=True):
     container: ContainerSettings = field(default_factory=ContainerSettings)
     roadside: tuple[Roadside, ...] = ()
     tasks: TaskSettings = field(default_factory=TaskSettings)
+    committee: CommitteeScenario | None = None
     radio: RadioSettings = field(default_factory=RadioSettings)
     measure: MeasureSettings = field(default_factory=MeasureSettings)
     learning: LessonSettings | None = None  # type: ignore[assignment]

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 
 from msgspec import Struct, structs
 
+from motorcade.committee.settings import CommitteeSettings
 from motorcade.errors import InputError
 from motorcade.link.link import LinkSettings
 from motorcade.node import NodeSettings
@@ -30,6 +31,7 @@ class Station(Struct, frozen=True):
     compute: ComputeSettings
     board: Board
     profile: str | None = None
+    committee: CommitteeSettings | None = None
 
 
 def stream(seed: int, *purpose: object) -> random.Random:

@@ -70,6 +70,7 @@ def arrivals(
 ) -> Iterator[Arrival]:
     """A Poisson process, while the vehicle is on the road."""
     rng, tasks = stream(scenario.seed, "tasks", station.name), scenario.tasks
+    budgets = stream(scenario.seed, "budgets", station.name)
     for start_s, leave_s in spans:
         at_s = max(start_s, 0.0)
         while (at_s := at_s + rng.expovariate(station.group.tasks_per_s)) < min(leave_s, end_s):
@@ -77,4 +78,6 @@ def arrivals(
             cycles = 8 * size_bytes * tasks.cycles_per_bit
             true_cycles = cycles * (1 + rng.uniform(-1, 1) * tasks.cycles_error)
             limits_s = draw(rng, tasks.deadline_s), tasks.give_up_s
-            yield Arrival(at_s, size_bytes, cycles, true_cycles, *limits_s, rng.getrandbits(60))
+            budget = draw(budgets, tasks.budget) if budgets.random() < tasks.budget_share else None
+            seed = rng.getrandbits(60)
+            yield Arrival(at_s, size_bytes, cycles, true_cycles, *limits_s, seed, budget=budget)

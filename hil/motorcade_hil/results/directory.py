@@ -22,6 +22,7 @@ FILES = (
     *("timeline.json", "report.html", "resolved.toml"),
 )
 LOGS = "logs"
+LEDGERS = "ledgers"
 OF_OUTCOME = ("candidates", "attempts", "queue_s", "run_s", "cost", "upload_s", "return_s")
 TASK_COLUMNS = (
     *("task", "vehicle", "server", "submitted_s", "delay_s", "deadline_s", "outcome"),
@@ -35,14 +36,14 @@ def prepare(directory: Path, also: Iterable[str] = ()) -> Path:
     logs = directory / LOGS
     mark = logs / ".motorcade"
     if not mark.exists():
-        for name in (*FILES, LOGS, *also):
+        for name in (*FILES, LOGS, LEDGERS, *also):
             if (directory / name).exists():
                 raise InputError(f"{directory / name} is not from a run; choose another --out")
     logs.mkdir(parents=True, exist_ok=True)
     mark.touch()
     for verdict in ("summary.json", "report.html"):  # a run that is killed has none
         (directory / verdict).unlink(missing_ok=True)
-    for old in logs.glob("*.log"):
+    for old in (*logs.glob("*.log"), *directory.glob(f"{LEDGERS}/*.sqlite")):
         old.unlink()
     return logs
 
@@ -50,7 +51,10 @@ def prepare(directory: Path, also: Iterable[str] = ()) -> Path:
 def write(directory: Path, results: Results) -> None:
     """A directory that has a summary is whole: the report is then made from it."""
     (directory / "summary.json").unlink(missing_ok=True)
+    if results.ledgers:
+        (directory / LEDGERS).mkdir(exist_ok=True)
     contents = {
+        **{f"{LEDGERS}/{name}": ledger for name, ledger in results.ledgers.items()},
         "tasks.csv": table(TASK_COLUMNS, _task_rows(results)).encode(),
         "delivery.csv": table(DELIVERY_COLUMNS, results.delivery).encode(),
         "timeline.json": msgspec.json.encode(results.timeline or Timeline([], [], [], [])),

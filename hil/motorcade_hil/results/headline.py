@@ -37,6 +37,10 @@ def headline(summary: dict[str, Any]) -> list[tuple[str, str]]:
                 + ("not measured" if accuracy is None else f"{accuracy:.1%}"),
             )
         )
+    if "committee" in summary:
+        from motorcade_hil.committee.figures import in_words
+
+        rows.append(("committee", in_words(summary["committee"])))
     rows.append(("modelled", ", ".join(summary["modelled"])))
     if lag:
         rows.append(

@@ -1,6 +1,6 @@
 """The record of each task, and the figures of a whole run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -59,6 +59,7 @@ class Results:
     tasks: list[TaskRecord]
     delivery: list[tuple[int, int, int, int]]
     timeline: Timeline | None = None
+    ledgers: dict[str, bytes] = field(default_factory=dict)  # by file name
 
     @property
     def failures(self) -> list[str]:
@@ -91,7 +92,13 @@ def summarise(
         "failures": list(stage.incidents),
         "invalid": list(stage.invalid),
     }
-    return conclude(scenario, records, stage.air.delivery(), {**run, **facts})
+    ledgers = {}
+    if stage.committee is not None:
+        ledgers = stage.committee.ledgers
+        run["committee"] = stage.committee.figures(facts["counters"])
+        run["failures"] = [*stage.incidents, *stage.committee.faults]
+    results = conclude(scenario, records, stage.air.delivery(), {**run, **facts})
+    return replace(results, ledgers=ledgers)
 
 
 def conclude(

@@ -109,6 +109,8 @@ class AgentProcess:
             can = msgspec.structs.replace(
                 station.group.can, source=can.source, bitrate=can.bitrate, log_channel=None
             )
+        if (committee := station.committee) is not None:
+            committee = msgspec.structs.replace(committee, file=home / "identity" / committee.file)
         return Config(
             **msgspec.structs.asdict(station.settings),
             identity=home / "identity",
@@ -117,6 +119,7 @@ class AgentProcess:
             broker=self._broker,
             gnss=feed.gnss_settings,
             can=can,
+            committee=committee,
             compute=station.compute if self.seat.modelled else self._real_compute(),
         )
 

@@ -153,6 +153,9 @@ class RealTimeRuntime:
             if self._emulator is not None:
                 self._emulator.close()
             self._loop.close_with(self._close())
+            if self._stage.committee is not None:
+                for station, seat in self._seating.seats.items():
+                    self._stage.committee.collect(station, seat.home / "state")
         finally:
             self._broker.close()
             shutil.rmtree(self._scratch, ignore_errors=True)
@@ -210,8 +213,11 @@ class RealTimeRuntime:
     def _enrol(self, station: int) -> BrokerSettings:
         assert self._emulator is not None
         if station not in self._enrolled:
-            identity = self._authority.enroll(self._stage.stations[station].name)
-            save_identity(self._seating.seat(station).home / "identity", identity)
+            identity = self._stage.enroll(self._authority, station)
+            folder = self._seating.seat(station).home / "identity"
+            save_identity(folder, identity)
+            if self._stage.committee is not None:
+                self._stage.committee.hand_out(station, folder)
             heard = self._emulator.admit(station, identity.id)
             self._enrolled[station] = structs.replace(self._broker.settings, listen_prefix=heard)
         return self._enrolled[station]

@@ -9,13 +9,17 @@ from motorcade.jobs import Outcome, Submission
 from motorcade.status import Status
 from motorcade.timers import Timers
 from motorcade.vehicle.readings import Fix, Motion
+from motorcade.wire.identity import Identity
 from motorcade.wire.learning_task import Order, Overview
+from motorcade_broker.authority import Authority
 from motorcade_hil.air import Air
 from motorcade_hil.scenario import Scenario
 from motorcade_hil.stations import Station
 
 if TYPE_CHECKING:
     import can
+
+    from motorcade_hil.committee.convocation import Convocation
 
 
 @dataclass
@@ -30,6 +34,12 @@ class Stage:
     incidents: list[str] = field(default_factory=list)  # each makes the run a failed one
     notes: list[str] = field(default_factory=list)
     invalid: list[str] = field(default_factory=list)  # each makes it say nothing about the code
+    committee: "Convocation | None" = None
+
+    def enroll(self, authority: Authority, station: int) -> Identity:
+        if self.committee is not None:
+            return self.committee.identity(authority, station)
+        return authority.enroll(self.stations[station].name)
 
 
 class Runtime(Protocol):

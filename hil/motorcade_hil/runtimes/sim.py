@@ -81,7 +81,7 @@ class SimRuntime:
     def boot(self, station: int) -> None:
         plan = self._stage.stations[station]
         if station not in self._identities:
-            self._identities[station] = identity = self._authority.enroll(plan.name)
+            self._identities[station] = identity = self._stage.enroll(self._authority, station)
             self._stage.air.stations[identity.id] = station
         self._boots[station] += 1
         rng = stream(self._seed, "node", plan.name, self._boots[station])
@@ -94,6 +94,8 @@ class SimRuntime:
             policy.world, policy.station = self._world, station
         node = plan.board.node(context, plan.settings, VehicleState(), policy)
         node.on_connection(connected=self._broker_up)
+        if self._stage.committee is not None:
+            self._stage.committee.admit(station, node)
         services = self._load_services(plan.compute.services)
         self.vehicles[station] = SimVehicle(self._stage, plan, node, services, self._disks[station])
         self.vehicles[station].on_note = functools.partial(self._on_note, plan.name)
@@ -147,6 +149,8 @@ class SimRuntime:
         for vehicle in self.vehicles.values():
             self._counters.update(vehicle.node.context.counters)
         self.vehicles.clear()
+        while self._stage.committee is not None and self._disks:
+            self._stage.committee.collect_disk(*self._disks.popitem())
 
     def facts(self) -> dict[str, Any]:
         signatures = [] if self._listener is None else ["signatures"]
