@@ -1,21 +1,20 @@
 """Runs every contender on every seed, on all cores, and writes the results."""
 
 import json
-import multiprocessing
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from motorcade.errors import InputError, MotorcadeError
+from motorcade.errors import InputError
 from motorcade.runtime.stored import write_atomically
+from motorcade_hil import parallel
 from motorcade_hil.board import ORACLE
 from motorcade_hil.comparing import table
 from motorcade_hil.comparing.contenders import Contender
-from motorcade_hil.comparing.measuring import FORMAT, Measured, ignore_interrupts, measure
-from motorcade_hil.results import directory
+from motorcade_hil.comparing.measuring import FORMAT, measure
+from motorcade_hil.results import spreadsheet
 from motorcade_hil.scenario import Scenario
 
 SUMMARY, BY_SEED, DECISIONS = "comparison.json", "seeds.csv", "decisions"
@@ -74,7 +73,8 @@ def compare(
     ]
     if decisions is not None:
         decisions.mkdir(exist_ok=True)
-    results = _measure_all(list(runs.values()), files, jobs, on_run)
+    work = [partial(measure, *pair) for pair in zip(runs.values(), files, strict=True)]
+    results = parallel.in_order(work, jobs, on_run)
     measured = dict(zip(runs, results, strict=True))
     oracle = next((one for one in labels if runs[one, seeds[0]].offload.policy == ORACLE), None)
     figures = {label: [measured[label, seed].figures for seed in seeds] for label in labels}
@@ -89,7 +89,7 @@ def write(out: Path, comparison: Comparison, command: Sequence[str]) -> None:
         for label, seeds in comparison.runs.items()
         for seed, figures in zip(comparison.seeds, seeds, strict=True)
     )
-    write_atomically(out / BY_SEED, directory.table(("policy", "seed", *keys), rows).encode())
+    write_atomically(out / BY_SEED, spreadsheet.table(("policy", "seed", *keys), rows).encode())
 
     def described(seeds: list[table.Figures], key: str) -> dict[str, float | None] | None:
         found = table.estimate(figures[key] for figures in seeds)
@@ -107,24 +107,3 @@ def write(out: Path, comparison: Comparison, command: Sequence[str]) -> None:
         "failures": comparison.failures,
     }
     write_atomically(out / SUMMARY, json.dumps(summary, indent=2).encode() + b"\n")
-
-
-def _measure_all(
-    scenarios: list[Scenario], files: list[Path | None], jobs: int, on_run: Callable[[int], None]
-) -> list[Measured]:
-    results = []
-    # Not forks: the trace readers and numpy may already have threads.
-    context = multiprocessing.get_context("spawn")
-    others = set(multiprocessing.active_children())
-    with ProcessPoolExecutor(min(jobs, len(scenarios)), context, ignore_interrupts) as pool:
-        try:
-            for result in pool.map(measure, scenarios, files):
-                results.append(result)
-                on_run(len(results))
-        except BrokenProcessPool:
-            raise MotorcadeError("a run's process died; if memory ran out, lower --jobs") from None
-        finally:
-            if len(results) < len(scenarios):  # do not wait for runs that nobody wants
-                for worker in set(multiprocessing.active_children()) - others:
-                    worker.terminate()
-    return results

@@ -2,7 +2,6 @@
 
 import contextlib
 import gzip
-import signal
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, cast
@@ -25,11 +24,6 @@ class Measured:
 
     figures: dict[str, float | None]
     failures: list[str]
-
-
-def ignore_interrupts() -> None:
-    """For a worker: its parent hears Ctrl-C too, and ends it."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def measure(scenario: Scenario, decisions: Path | None = None) -> Measured:

@@ -53,10 +53,14 @@ def with_differences(
 
 
 def render(runs: Mapping[str, Sequence[Figures]]) -> str:
-    """A table that reads as text and as Markdown."""
     rows = [["policy", *(heading for heading, _, _ in COLUMNS.values())]]
     for label, seeds in runs.items():
-        rows.append([label, *(_cell(key, estimate(one[key] for one in seeds)) for key in COLUMNS)])
+        rows.append([label, *(cell(key, estimate(one[key] for one in seeds)) for key in COLUMNS)])
+    return aligned(rows)
+
+
+def aligned(rows: list[list[str]]) -> str:
+    """A table that reads as text and as Markdown. The first row is its heading."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
     return "\n".join(
@@ -65,7 +69,7 @@ def render(runs: Mapping[str, Sequence[Figures]]) -> str:
     )
 
 
-def _cell(key: str, found: Estimate | None) -> str:
+def cell(key: str, found: Estimate | None) -> str:
     if found is None:
         return "-"
     (mean, half), (_, scale, decimals) = found, COLUMNS[key]
