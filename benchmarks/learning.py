@@ -91,6 +91,9 @@ def negotiation(seeds):
                 unsound += 1
                 print(f"seed {seed}: {outcome.faults}")
     print(f"{seeds} negotiations with 20% loss and departures, {unsound} of them unsound")
+    every = [one for outcomes in by_size.values() for one in outcomes]
+    unheard, vehicles = sum(one.unheard for one in every), sum(one.vehicles for one in every)
+    print(f"{unheard} of {vehicles} vehicles did not get a bid through in time")
     print("vehicles  runs  moves  void  frames    kB  seconds: median  most")
     for low, outcomes in sorted(by_size.items()):
         moves, void, frames, sent = (

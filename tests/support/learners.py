@@ -210,6 +210,7 @@ def improving_moves(partition, holdings):
 @dataclass
 class Negotiation:
     vehicles: int
+    unheard: int  # whose bid did not get through in time, so that they took no part
     moves: int
     void: int
     frames: int  # of every kind, from the bids to the close
@@ -251,4 +252,5 @@ def negotiate(seed, data):
     }
     void = room.server.context.counters["learning.moves_void"]
     found = [fault for fault, happened in faults.items() if happened]
-    return Negotiation(count, report.moves, void, *cost, report.negotiation_s, found)
+    unheard = count - len(bidders)
+    return Negotiation(count, unheard, report.moves, void, *cost, report.negotiation_s, found)

@@ -9,7 +9,7 @@ from motorcade.settings import NonNegative, Reference, Settings
 from motorcade.wire.learning_task import Money
 
 # A beacon lists it to say that its sender takes part. No task, from anyone, may run it.
-SERVICE = "learning@1"
+SERVICE = "_learner@1"
 SERVICE_MODULE = Reference("motorcade.training.service")
 BUILT_IN_MODELS = {
     "softmax": Reference("motorcade.training.models:softmax"),

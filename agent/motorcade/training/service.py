@@ -12,6 +12,7 @@ import numpy as np
 
 from motorcade import references
 from motorcade.errors import InputError
+from motorcade.learning.settings import SERVICE
 from motorcade.services import service
 from motorcade.training import weights
 from motorcade.training.models import Config, Trainer
@@ -22,7 +23,7 @@ from motorcade.wire.learning_task import BLOCK
 Table = dict[str, Any]
 
 
-@service
+@service(name=SERVICE.partition("@")[0])
 def learning(request: tuple[str, Table]) -> Table:
     """Takes the name of a step below, and its arguments."""
     step, fields = request

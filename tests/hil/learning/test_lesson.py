@@ -8,9 +8,13 @@ import pytest
 import tomli_w
 
 from motorcade.errors import InputError
+from motorcade.runtime.ledger.reading import read_ledger
+from motorcade.wire.committee_ledger import Transfer
 from motorcade_hil.fleet import Fleet
 from motorcade_hil.learning import splits
 from motorcade_hil.scenario import load_scenario
+from tests.support.bench import Bench
+from tests.support.committees import yard
 from tests.support.learners import write_blobs
 
 EXAMPLE = Path(__file__).parents[3] / "examples/learning.toml"
@@ -72,10 +76,25 @@ def test_the_example_learns_from_driving():
 
 
 @pytest.mark.system
-def test_the_example_learns_with_real_agents(tmp_path):
-    command = ["run", EXAMPLE, "--out", tmp_path, "--set", "fleet.runtime=process"]
-    subprocess.run([Path(sys.executable).with_name("motorcade-hil"), *command], check=True)
-    check_example(json.loads((tmp_path / "summary.json").read_text())["learning"])
+def test_the_example_learns_on_boards_and_processes_together(tmp_path):
+    with Bench(tmp_path, "pi-1", "pi-2") as bench:
+        for board in ("pi-1", "pi-2"):
+            bench.power_on(board)
+        keys = "fleet.runtime=process", f"bench.directory={bench.directory}"
+        keys += "bench.boards={v0='pi-1', v3='pi-2'}", "bench.max_lag_s=5"  # on a busy machine
+        with Fleet(load_scenario(EXAMPLE, keys)) as fleet:
+            check_example(learned(fleet))
+
+
+def test_payouts_go_on_the_committees_ledger(tmp_path):
+    learning = {"path": str(write_blobs(tmp_path / "blobs.npz")), "server": "c0", "vehicles": "s*"}
+    with yard(tmp_path, top={"learning": {**learning, "samples": 500, "rounds": 2}}) as fleet:
+        payouts = learned(fleet)["payouts"]
+    (tmp_path / "m1.sqlite").write_bytes(fleet.finish().ledgers["m1.sqlite"])
+    entries = [entry for block in read_ledger(tmp_path / "m1.sqlite") for entry in block.entries]
+    names = fleet.lesson.report.names
+    transfers = [entry for entry in entries if isinstance(entry, Transfer)]
+    assert {names[one.payee.hex()]: one.amount_micro / 1e6 for one in transfers} == payouts != {}
 
 
 def test_one_seed_gives_one_result(tmp_path):
@@ -115,7 +134,7 @@ def test_a_vehicle_that_has_not_opted_in_is_never_spoken_to(tmp_path):
 
 def test_training_gives_way_so_that_own_tasks_take_no_longer(tmp_path):
     def run(start_s):
-        group = {"tasks_per_s": 1.0, "service_s": {"learning": 0.2}}
+        group = {"tasks_per_s": 1.0, "service_s": {"_learner": 0.2}}
         scenario = scenario_of(
             tmp_path,
             4,
