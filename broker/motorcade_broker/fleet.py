@@ -21,6 +21,7 @@ from motorcade_broker.tls import TlsAuthority
 AUTHORITY_KEY = "authority.key"
 REGISTER = "register.json"
 BROKER = "broker"
+BROKER_ADDRESS = "broker.json"
 _EARLIEST_DATE_S = 1_735_689_600  # 2025: a clock before this has not been set
 
 
@@ -43,6 +44,13 @@ class RegisterFile(Record, frozen=True, tag="motorcade-register/1"):
 
     members: dict[str, Member]
     bulletin: Bulletin
+
+
+class BrokerFile(Record, frozen=True, tag="motorcade-broker/1"):
+    """Where `config` last said that the fleet meets."""
+
+    url: str
+    prefix: str
 
 
 class Fleet:
@@ -128,6 +136,10 @@ class Fleet:
             names = {each.name for each in self.members.values()}
             raise InputError(f"{self.directory}: {unknown('vehicle', name_or_id, names)}")
         return found
+
+    def broker(self) -> BrokerFile | None:
+        path = self.directory / BROKER_ADDRESS
+        return read_record(BrokerFile, path, "run `config` again") if path.exists() else None
 
     def write_revocation_list(self, directory: Path) -> None:
         write_atomically(directory / REVOKED, self.tls.revocation_list(self.authority.listed))

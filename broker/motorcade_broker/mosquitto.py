@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import ctypes
+import functools
 import os
 import pwd
 import shutil
@@ -16,10 +17,11 @@ from typing import Any
 
 from motorcade.errors import InputError, MotorcadeError
 from motorcade.runtime.broker_settings import Endpoint, is_loopback
-from motorcade_broker.mosquitto_config import CONFIGURATION, TLS_FILES, configuration
+from motorcade_broker.mosquitto_config import CONFIGURATION, REVOKED, TLS_FILES, configuration
 
 START_TIMEOUT_S = 20
 STOP_TIMEOUT_S = 3
+WATCH_S = 0.5
 _PR_SET_PDEATHSIG = 1
 
 
@@ -28,6 +30,51 @@ async def running(
     endpoint: Endpoint, tls_directory: Path | None
 ) -> AsyncIterator["asyncio.Future[None]"]:
     """Entered once Mosquitto takes clients. The future fails if Mosquitto ends by itself."""
+    started = asyncio.get_running_loop().create_future()
+    keeper = asyncio.create_task(_keep(endpoint, tls_directory, started))
+    try:
+        await asyncio.wait([started, keeper], return_when=asyncio.FIRST_COMPLETED)
+        if keeper.done():
+            keeper.result()
+        yield keeper
+    finally:
+        keeper.cancel()
+        await asyncio.wait([keeper])
+
+
+async def _keep(
+    endpoint: Endpoint, tls_directory: Path | None, started: "asyncio.Future[None]"
+) -> None:
+    """Restarts it at each revocation: Mosquitto checks the list only as a client connects."""
+    while True:
+        revoked = _revoked(tls_directory)
+        async with _once(endpoint, tls_directory) as watch:
+            if not started.done():
+                started.set_result(None)
+            while _revoked(tls_directory) <= revoked:
+                if (await asyncio.wait([watch], timeout=WATCH_S))[0]:
+                    watch.result()
+        sys.stderr.write("mosquitto: restarting, to shut out the newly revoked\n")
+
+
+def _revoked(tls_directory: Path | None) -> frozenset[int]:
+    with contextlib.suppress(OSError, ValueError):  # the list may be half copied in
+        if tls_directory is not None:
+            return _serials((tls_directory / REVOKED).read_bytes())
+    return frozenset()
+
+
+@functools.lru_cache(1)
+def _serials(revocation_list: bytes) -> frozenset[int]:
+    from cryptography import x509
+
+    return frozenset(each.serial_number for each in x509.load_pem_x509_crl(revocation_list))
+
+
+@contextlib.asynccontextmanager
+async def _once(
+    endpoint: Endpoint, tls_directory: Path | None
+) -> AsyncIterator["asyncio.Future[None]"]:
     async with contextlib.AsyncExitStack() as stack:
         # Mosquitto reads every file as it starts, so even SIGKILL leaves none behind.
         with tempfile.TemporaryDirectory(prefix="motorcade-broker-") as staging:

@@ -145,7 +145,7 @@ async def test_the_agent_refuses_a_wrong_address_and_a_vehicle_as_broker(site, t
 
 async def test_a_revoked_vehicle_is_shut_out_once_the_broker_restarts(site, tmp_path):
     copy = Site(Path(shutil.copytree(site.root, tmp_path / "site")))
-    broker_tool("revoke", copy.fleet, "car3")
+    broker_tool("revoke", copy.fleet, "car3", "--offline")
     with copy.serving() as broker:
         await copy.unit(broker.url, "car1").check()
         with pytest.raises(InputError, match="certificate revoked"):

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from motorcade.beacon.crowd import Crowd
 from motorcade.beacon.table import NeighbourTable
 from motorcade.context import Context
 from motorcade.effects import Broadcast, Listen
@@ -71,6 +72,8 @@ class BeaconSender:
         self._size_cm = _units(settings.width_m, 0.01, 1023), _units(settings.length_m, 0.01, 4095)
         self._usual_s = self.interval_s = 1 / settings.rate_hz
         self._crowd: float | None = None
+        self._believed: Crowd | None = None
+        self._bulletin: int | None = None
         self._cell: topics.Cell | None = None
         self._cell_name = topics.NOWHERE
         self._located = (0, 0)
@@ -85,12 +88,15 @@ class BeaconSender:
 
     def adapt(self, table: NeighbourTable) -> None:
         """Called once a second."""
+        self._bulletin = table.peers.trust.number
         if not self._settings.congestion_control:
             return
         pose = self._state.pose(self._context.timers.now_s)
-        count = len(table.newest())
-        if count > CROWD_THRESHOLD and pose.lat is not None and pose.lon is not None:
-            count = table.count_within(pose.lat, pose.lon, CROWD_RANGE_M)
+        claimed = list(table.newest())
+        if len(claimed) > CROWD_THRESHOLD and pose.lat is not None and pose.lon is not None:
+            claimed = table.within(pose.lat, pose.lon, CROWD_RANGE_M)
+        self._believed = self._believed or Crowd(self._context, table.peers, CROWD_THRESHOLD)
+        count = self._believed.size(claimed)
         crowd = count if self._crowd is None else self._crowd
         self._crowd = crowd + CROWD_SMOOTHING * (count - crowd)
         self.interval_s = crowded_interval_s(self._usual_s, self._crowd)
@@ -151,6 +157,7 @@ class BeaconSender:
             pose.braking,
             None if pose.gear is None else wire.GEARS.index(pose.gear),
             *self._size_cm,
+            self._bulletin,
         )
 
 

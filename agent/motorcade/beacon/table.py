@@ -2,14 +2,17 @@
 
 import math
 from collections import deque
+from collections.abc import Iterable
 from itertools import islice
 from operator import attrgetter
 
 from msgspec import Struct
 
+from motorcade.bounds import Budget
 from motorcade.context import Context
 from motorcade.geo import METRES_PER_DEGREE
 from motorcade.link.peers import Peer, Peers
+from motorcade.link.shares import Shares
 from motorcade.wire import beacon as wire
 from motorcade.wire import frames
 from motorcade.wire.beacon import Beacon
@@ -17,7 +20,11 @@ from motorcade.wire.beacon import Beacon
 LEASE_S = 2.0  # three beacons at the slowest rate that congestion control allows
 MAX_UNFILED = 4096
 MAX_STRANGERS = 1024
-FALLBACKS = 3  # earlier beacons to try when the newest in a neighbour's name is forged
+CONTESTED_S = 10.0  # after a false beacon in a peer's name, all in that name are checked
+SCREENED_PER_S, SCREENED_PER_PEER_PER_S = 400, 100
+AUDITS_PER_S = 1
+UNCHECKED_S = 0.5  # for so long, unchecked beacons may pass for signs of life
+OVERTAKEN_MS = 1000  # a beacon no further behind the newest was only late or repeated
 CLOCK_DRIFT = 2e-4
 
 
@@ -41,7 +48,6 @@ class Checked(Struct, gc=False):
 
     heard: Heard
     beacon: Beacon
-    tried: Heard  # the newest that a check was spent on, genuine or not
 
 
 class NeighbourTable:
@@ -49,13 +55,17 @@ class NeighbourTable:
 
     def __init__(self, context: Context, peers: Peers) -> None:
         self._context = context
-        self._peers = peers
+        self.peers = peers
         self._unfiled: deque[Heard] = deque(maxlen=MAX_UNFILED)
         self.hear = self._unfiled.append  # the hottest call of all, so no frame of Python
         self._recent: deque[Heard] = deque(maxlen=256)
         self._newest: dict[bytes, Heard] = {}
         self._checked: dict[bytes, Checked] = {}
-        self._filed = 0
+        self._contested: dict[Peer, float] = {}  # until when
+        self._shares = Shares(SCREENED_PER_PEER_PER_S, SCREENED_PER_PEER_PER_S)
+        self._screenings = Budget(SCREENED_PER_S, SCREENED_PER_S)
+        self._audits = Budget(AUDITS_PER_S, 1)
+        self._filed = self._sweeps = 0
         self._swept_s = context.timers.now_s
         self.beacons_per_s = 0.0
 
@@ -67,8 +77,14 @@ class NeighbourTable:
             for heard in unfiled:
                 newest[heard.sender] = heard
             self._newest.pop(self._context.identity.id, None)
-            if self._peers.open:
+            if revoked := self.peers.trust.revoked:
+                for vehicle in revoked.intersection(newest):
+                    del newest[vehicle]
+                    self._context.counters["dropped.revoked"] += 1
+            if self.peers.open:
                 self._recent.extend(unfiled)
+                for peer in self._contested:
+                    self._screen(peer, reversed(unfiled))
             unfiled.clear()
             if len(self._newest) > MAX_STRANGERS:
                 self._drop_strangers()
@@ -83,31 +99,45 @@ class NeighbourTable:
     def check(self, peer: Peer) -> Checked | None:
         """Check the newest beacon in a peer's name, and give the newest that has passed."""
         newest = self.newest().get(peer.id)
-        before = self._checked.get(peer.id)
-        if newest is not None and (before is None or before.tried is not newest):
-            if before is not None:
-                before.tried = newest
-            if not self._accept(peer, newest, newest):
-                earlier = (h for h in reversed(self._recent) if h.sender == peer.id)
-                any(
-                    self._accept(peer, heard, newest) for heard in islice(earlier, 1, 1 + FALLBACKS)
-                )
+        if newest is not None and not self._accept(peer, newest):
+            self._screen(peer, (heard for heard in reversed(self._recent) if heard is not newest))
         return self.checked(peer.id)
 
-    def count_within(self, lat: float, lon: float, range_m: float) -> int:
-        """How many claim to be near. It only ever slows our beacons, so it may go unchecked."""
+    def audit(self, shortlisted: Iterable[Peer]) -> None:
+        """Now and then, check a peer that was passed over: a forger may have spoken ill of it."""
+        if self._audits.spend(self._context.timers.now_s):
+            known, skipped = self.peers.open, set(shortlisted)
+            rest = [
+                known[one] for one in self._newest if one in known and known[one] not in skipped
+            ]
+            if rest:
+                self.check(min(rest, key=self._checked_s))
+
+    def overdue_s(self, vehicle: bytes) -> float:
+        """How late a peer's next beacon is."""
+        peer, heard = self.peers.open.get(vehicle), self.newest().get(vehicle)
+        if peer and heard and heard.at_s - self._checked_s(peer) > UNCHECKED_S:
+            self.check(peer)
+        heard, checked = self._newest.get(vehicle), self._checked.get(vehicle)
+        if heard is None or checked is None:
+            return LEASE_S
+        return max(self._context.timers.now_s - heard.at_s - checked.beacon.interval_ms / 1000, 0.0)
+
+    def within(self, lat: float, lon: float, range_m: float) -> list[bytes]:
+        """Those who claim to be near."""
         reach = range_m / METRES_PER_DEGREE * wire.DEGREE
         north, east = lat * wire.DEGREE, lon * wire.DEGREE
         shrink, turn = math.cos(math.radians(lat)), 360 * wire.DEGREE
-        count = 0
+        near = []
         for heard in self.newest().values():
             beacon = heard.beacon()
             if beacon is None or beacon.lat is None or beacon.lon is None:
                 continue
             if -reach <= (dy := beacon.lat - north) <= reach:
                 dx = math.remainder(beacon.lon - east, turn) * shrink
-                count += dx * dx + dy * dy <= reach * reach
-        return count
+                if dx * dx + dy * dy <= reach * reach:
+                    near.append(heard.sender)
+        return near
 
     def sweep(self) -> None:
         now_s = self._context.timers.now_s
@@ -116,13 +146,49 @@ class NeighbourTable:
         for vehicle in [heard.sender for heard in newest.values() if heard.at_s < oldest_s]:
             del newest[vehicle]
         # A checked beacon outlives its lease, because its counter is what shows up a replay.
-        for vehicle in [vehicle for vehicle in self._checked if vehicle not in self._peers.open]:
+        for vehicle in [vehicle for vehicle in self._checked if vehicle not in self.peers.open]:
             del self._checked[vehicle]
+        if self._contested:
+            self._contested = {
+                peer: until_s
+                for peer, until_s in self._contested.items()
+                if until_s > now_s and peer.id in self.peers.open
+            }
+        self._look_for_news()
         self._context.counters["beacons.heard"] += self._filed
         self.beacons_per_s = self._filed / max(now_s - self._swept_s, 0.1)
         self._filed, self._swept_s = 0, now_s
 
-    def _accept(self, peer: Peer, heard: Heard, newest: Heard) -> bool:
+    def _checked_s(self, peer: Peer) -> float:
+        checked = self._checked.get(peer.id)
+        return -math.inf if checked is None else checked.heard.at_s
+
+    def _look_for_news(self) -> None:
+        """One neighbour a second, in turn, which is how a rumour crosses a fleet."""
+        self._sweeps += 1
+        if newest := self._newest:
+            heard = next(islice(newest.values(), self._sweeps % len(newest), None))
+            beacon = heard.beacon()
+            if beacon is not None and (beacon.bulletin or 0) > self.peers.trust.number:
+                self.peers.ask_for_bulletin(heard.sender)
+
+    def _screen(self, peer: Peer, newest_first: Iterable[Heard]) -> None:
+        """Leave nothing unchecked in this peer's name."""
+        if self.peers.open.get(peer.id) is not peer:
+            return
+        now_s = self._context.timers.now_s
+        for heard in newest_first:
+            if heard.sender == peer.id and (
+                not (self._shares.spend(peer.id, now_s) and self._screenings.spend(now_s))
+                or self._accept(peer, heard)
+            ):
+                break
+        if checked := self.checked(peer.id):
+            self._newest[peer.id] = checked.heard
+        else:
+            self._newest.pop(peer.id, None)
+
+    def _accept(self, peer: Peer, heard: Heard) -> bool:
         context, frame = self._context, heard.frame
         before = self._checked.get(peer.id)
         if before is not None and before.heard is heard:
@@ -133,27 +199,31 @@ class NeighbourTable:
             heard.at_s - peer.met_s
         ):
             fault = "stale"
-            self._peers.greet_if_quiet(peer.id)  # it may have rebooted, or been suspended
+            self.peers.greet_if_quiet(peer.id)  # it may have rebooted, or been suspended
         elif (
             before is not None
             and before.heard.frame.session == frame.session
             and before.heard.frame.counter >= frame.counter
         ):
             fault = "replayed"
+            if before.heard.frame.counter - frame.counter <= OVERTAKEN_MS:
+                context.counters["dropped.replayed"] += 1
+                return False
         elif beacon is None:
             fault = "malformed"
         elif context.verify(peer.certificate.public_key, frames.covered(frame), frame.signature):
             context.counters["beacons.checked"] += 1
-            self._checked[peer.id] = Checked(heard, beacon, newest)
+            self._checked[peer.id] = Checked(heard, beacon)
             return True
         else:
             fault = "forged"
         context.counters[f"dropped.{fault}"] += 1
+        self._contested[peer] = context.timers.now_s + CONTESTED_S
         return False
 
     def _drop_strangers(self) -> None:
         """Strangers have a limit of their own, so a flood of them displaces no peer."""
-        strangers = [h for h in self._newest.values() if h.sender not in self._peers.open]
+        strangers = [h for h in self._newest.values() if h.sender not in self.peers.open]
         strangers.sort(key=attrgetter("at_s"))
         for heard in strangers[:-MAX_STRANGERS]:
             del self._newest[heard.sender]

@@ -10,11 +10,14 @@ from motorcade.context import Context
 from motorcade.link.peers import Peer, Peers
 from motorcade.link.receiving import Receiver
 from motorcade.link.sending import Sender, Transfer
+from motorcade.link.shares import Shares
 from motorcade.link.trust import Trust
 from motorcade.settings import Settings
 from motorcade.wire import frames, messages
-from motorcade.wire.identity import Signed
+from motorcade.wire.identity import Signed, short_hash
 from motorcade.wire.messages import Ack, Fragment, M, Message, News, Poll, Ready
+
+NEWS_PER_S = 2  # bulletins checked from one sender, and sent to one peer
 
 _decoder = functools.cache(messages.decoder)
 
@@ -38,9 +41,10 @@ class Link:
         self.open_listeners: list[Callable[[Peer], None]] = []
         self._sender = Sender(context, self.peers, settings.fragment_bytes)
         self._receiver = Receiver(context, self.peers)
+        self._news = Shares(NEWS_PER_S, 2 * NEWS_PER_S)
         self._handlers: dict[int, tuple[Callable[[bytes], Any], Callable[[Peer, Any], None]]] = {}
-        self.on(Ready, lambda _peer, _ready: None)
-        self.on(News, lambda _peer, news: self.hear_bulletin(news.bulletin))
+        self.on(Ready, self._on_ready)
+        self.on(News, lambda peer, news: self._on_news(peer.id, news.bulletin))
         self.on(Fragment, self._on_fragment)
         self.on(Poll, self._receiver.on_poll)
         self.on(Ack, self._sender.on_ack)
@@ -69,6 +73,11 @@ class Link:
     def on_frame(self, frame: frames.Frame) -> None:
         if frame.kind == frames.HELLO:
             self.peers.on_hello(frame)
+        elif frame.kind == frames.BULLETIN:
+            if frame.sender != short_hash(self._context.identity.fleet_key):
+                self._context.counters["dropped.other_fleet"] += 1
+            elif frame.counter > self.trust.number:
+                self._on_news(frame.sender, Signed(frame.body, frame.signature))
         elif opened := self.peers.unseal(frame):
             self._dispatch(*opened)
 
@@ -81,12 +90,15 @@ class Link:
                     self.pass_on_bulletin(peer)
 
     def pass_on_bulletin(self, peer: Peer) -> None:
-        if peer.bulletin < self.trust.number:
-            peer.bulletin = self.trust.number
+        now_s = self._context.timers.now_s
+        if peer.bulletin < self.trust.number and now_s - peer.told_s >= 1 / NEWS_PER_S:
+            peer.bulletin, peer.told_s = self.trust.number, now_s
             self.send(peer, News(self.trust.bulletin))
 
     def sweep(self) -> None:
         self._receiver.sweep()
+        self.trust.sweep()
+        self.peers.greetings.sweep()
         self.peers.drop_distrusted()
 
     def _dispatch(self, peer: Peer, data: bytes) -> None:
@@ -99,6 +111,17 @@ class Link:
             self._context.counters["dropped.malformed"] += 1
         else:
             handler(peer, message)
+
+    def _on_ready(self, peer: Peer, ready: Ready) -> None:
+        if ready.bulletin is not None:
+            peer.bulletin = ready.bulletin
+            self.pass_on_bulletin(peer)
+
+    def _on_news(self, sender: bytes, bulletin: Signed) -> None:
+        if self._news.spend(sender, self._context.timers.now_s):
+            self.hear_bulletin(bulletin)
+        else:
+            self._context.counters["dropped.bulletin_rate"] += 1
 
     def _on_fragment(self, peer: Peer, fragment: Fragment) -> None:
         data = self._receiver.on_fragment(peer, fragment)

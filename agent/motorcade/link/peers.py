@@ -10,25 +10,28 @@
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import islice
 
 from nacl.exceptions import CryptoError
 
 from motorcade.bounds import Budget, put_newest
 from motorcade.context import Context
 from motorcade.effects import Send
+from motorcade.link.greetings import Greetings, Motive
+from motorcade.link.shares import Shares
 from motorcade.link.trust import Trust
 from motorcade.wire import frames, messages
 from motorcade.wire.frames import Frame
 from motorcade.wire.identity import Certificate, short_hash
 from motorcade.wire.messages import Hello, Message, Ready
-from motorcade.wire.sealing import Challenge, Cipher, ReplayError
+from motorcade.wire.sealing import Challenge, Cipher, ReplayError, Window
 
 MAX_PEERS = 512
-MAX_GREETINGS = 128
 MAX_HELLO_BYTES = 1024
-HELLOS_PER_S = 200
-GREET_AGAIN_S = 0.3
+HELLOS_PER_S = 200  # checked, for each of: answers to ours, peers, and strangers
+HELLOS_PER_SENDER_PER_S = 10
+SEARCHED = 5
 QUIET_S = 1.0  # while a channel is this lively, junk in the peer's name starts no new handshake
 
 _read_hello = messages.decoder(Hello)
@@ -45,6 +48,8 @@ class Peer:
         self.certificate = certificate
         self.signed_certificate = hello.certificate  # as a third party can check it
         self.bulletin = hello.bulletin
+        self.told_s = -math.inf  # when it was last sent a bulletin
+        self.whole = Window()  # the numbers of its transfers that have arrived
         self.cipher = cipher
         self.their_challenge = hello.challenge
         self.our_challenge = b""
@@ -55,50 +60,57 @@ class Peer:
         self.rate_bps: float | None = None
 
 
-class _Greeting:
-    def __init__(self, challenge: Challenge) -> None:
-        self.challenge = challenge
-        self.sent_s = -math.inf
-        self.tries = 0
-
-
 class Peers:
     """Everyone with whom we share a key; the least recently met is forgotten first."""
 
     def __init__(self, context: Context, trust: Trust, on_open: Callable[[Peer], None]) -> None:
         self._context = context
-        self._trust = trust
+        self.trust = trust
         self._on_open = on_open
         self.open: dict[bytes, Peer] = {}
         self._offered: dict[bytes, Peer] = {}
-        self._greetings: dict[bytes, _Greeting] = {}
-        self._checks = Budget(HELLOS_PER_S, HELLOS_PER_S)
-        self._sends = Budget(HELLOS_PER_S, HELLOS_PER_S / 2)
+        self.greetings = Greetings(context)
+        self._shares = Shares(HELLOS_PER_SENDER_PER_S, 2 * HELLOS_PER_SENDER_PER_S)
+        self._answers_checks = Budget(HELLOS_PER_S, HELLOS_PER_S)
+        self._peers_checks = Budget(HELLOS_PER_S, HELLOS_PER_S)
+        self._strangers_checks = Budget(HELLOS_PER_S, HELLOS_PER_S)
 
-    def greet(self, vehicle: bytes) -> bool:
+    def greet(self, vehicle: bytes, motive: Motive = Motive.NEED) -> bool:
         """Start a handshake. Says whether an answer may come soon: this is the first try."""
-        now_s = self._context.timers.now_s
-        greeting = self._greetings.get(vehicle)
-        if greeting is not None:
-            pause_s = GREET_AGAIN_S * min(greeting.tries, 10)
-            if now_s - greeting.sent_s < pause_s:
-                return greeting.tries == 1
-        if not self._sends.spend(now_s):
+        if vehicle in self.trust.revoked:
             return False
+        if not self.greetings.is_due(vehicle):
+            return self.greetings.waiting[vehicle].tries == 1
+        greeting = self.greetings.begin(vehicle, motive)
         if greeting is None:
-            greeting = _Greeting(self._challenge())
-            put_newest(self._greetings, vehicle, greeting, MAX_GREETINGS)
-        greeting.sent_s = now_s
-        greeting.tries += 1
+            return False
         self._say_hello(vehicle, greeting.challenge.public, None)
         return greeting.tries == 1
 
-    def greet_if_quiet(self, vehicle: bytes) -> bool:
+    def greet_if_quiet(self, vehicle: bytes, motive: Motive = Motive.NEED) -> bool:
         """`greet`, unless the channel that we have is plainly working."""
         peer = self.open.get(vehicle)
         if peer is not None and self._context.timers.now_s - peer.heard_s <= QUIET_S:
             return False
-        return self.greet(vehicle)
+        return self.greet(vehicle, motive)
+
+    def search(self, heard_longest_first: Sequence[bytes]) -> None:
+        """Look for real vehicles among forged ones.
+
+        A name made up just now comes last, and one that is kept up is soon known not to answer.
+        """
+        strangers = [vehicle for vehicle in heard_longest_first if vehicle not in self.open]
+        untried = (vehicle for vehicle in strangers if vehicle not in self.greetings.waiting)
+        for group in (untried, filter(self.greetings.is_due, strangers)):
+            for vehicle in islice(group, SEARCHED):
+                self.greet(vehicle, Motive.SEARCH)
+
+    def ask_for_bulletin(self, vehicle: bytes) -> None:
+        """A handshake states our number, and so does Ready."""
+        if peer := self.open.get(vehicle):
+            self.tell(peer, Ready(self.trust.number))
+        else:
+            self.greet(vehicle, Motive.DOUBT)
 
     def tell(self, peer: Peer, message: Message) -> None:
         """Send one sealed frame, which may be lost."""
@@ -110,6 +122,9 @@ class Peers:
 
     def unseal(self, frame: Frame) -> tuple[Peer, bytes] | None:
         context = self._context
+        if frame.sender in self.trust.revoked:
+            context.counters["dropped.revoked"] += 1
+            return None
         current = self.open.get(frame.sender)
         for peer in (current, self._offered.get(frame.sender)):
             if peer is None or peer.session != frame.session:
@@ -123,7 +138,7 @@ class Peers:
                 peer.heard_s = context.timers.now_s
                 return (peer, plain) if peer is current or self._establish(peer) else None
         context.counters["dropped.unsealable"] += 1
-        self.greet_if_quiet(frame.sender)
+        self.greet_if_quiet(frame.sender, Motive.JUNK if current is None else Motive.NEED)
         return None
 
     def on_hello(self, frame: Frame) -> None:
@@ -131,7 +146,7 @@ class Peers:
         if checked is None:
             return
         hello, certificate = checked
-        greeting = self._greetings.get(frame.sender)
+        greeting = self.greetings.waiting.get(frame.sender)
         if hello.echo is None:
             peer = self._known(frame, hello) or self._derive(
                 frame, hello, certificate, greeting.challenge if greeting else self._challenge()
@@ -150,7 +165,7 @@ class Peers:
 
     def drop_distrusted(self) -> None:
         for peer in list(self.open.values()):
-            if self._trust.fault(peer.id, peer.certificate):
+            if self.trust.fault(peer.id, peer.certificate):
                 del self.open[peer.id]
 
     def _check(self, frame: Frame) -> tuple[Hello, Certificate] | None:
@@ -158,9 +173,9 @@ class Peers:
         hello = _read_hello(frame.body) if len(frame.body) <= MAX_HELLO_BYTES else None
         if hello is None or hello.receiver != context.identity.id:
             context.counters["dropped.malformed"] += 1
-        elif not self._checks.spend(context.timers.now_s):
+        elif not self._affords(frame.sender, hello):
             context.counters["dropped.hello_rate"] += 1
-        elif certificate := self._trust.certified(hello.certificate):
+        elif certificate := self.trust.certified(hello.certificate):
             key = certificate.public_key
             if short_hash(key) == frame.sender and context.verify(
                 key, frames.covered(frame), frame.signature
@@ -168,6 +183,17 @@ class Peers:
                 return hello, certificate
             context.counters["dropped.forged"] += 1
         return None
+
+    def _affords(self, sender: bytes, hello: Hello) -> bool:
+        """Whoever floods in one name spends that name's share; in many, only the strangers'."""
+        now_s = self._context.timers.now_s
+        greeting, peer = self.greetings.waiting.get(sender), self.open.get(sender)
+        budget = self._strangers_checks
+        if greeting is not None and hello.echo == greeting.challenge.public:
+            budget = self._answers_checks
+        elif peer is not None and hello.certificate == peer.signed_certificate:
+            budget = self._peers_checks
+        return self._shares.spend(sender, now_s) and budget.spend(now_s)
 
     def _known(self, frame: Frame, hello: Hello) -> Peer | None:
         """The channel already made from this challenge: a second would use its nonces again."""
@@ -193,8 +219,8 @@ class Peers:
 
     def _establish(self, peer: Peer) -> bool:
         self._offered.pop(peer.id, None)
-        self._greetings.pop(peer.id, None)
-        if self._trust.fault(peer.id, peer.certificate):
+        self.greetings.waiting.pop(peer.id, None)
+        if self.trust.fault(peer.id, peer.certificate):
             return False
         put_newest(self.open, peer.id, peer, MAX_PEERS)
         self._context.counters["link.handshakes"] += 1
@@ -206,6 +232,6 @@ class Peers:
 
     def _say_hello(self, vehicle: bytes, challenge: bytes, echo: bytes | None) -> None:
         context = self._context
-        hello = Hello(vehicle, context.identity.certificate, challenge, echo, self._trust.number)
+        hello = Hello(vehicle, context.identity.certificate, challenge, echo, self.trust.number)
         frame = context.signed_frame(frames.HELLO, messages.encode(hello))
         context.effects.append(Send(vehicle, frame))

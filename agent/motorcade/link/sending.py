@@ -40,6 +40,7 @@ class Transfer:
         self.first_missing = 0
         self.held = 0  # bit n stands for the fragment `first_missing + n`
         self.sent_below = self.settled_below = 0
+        self.most_held = 0  # an Ack that goes back and forth is no progress
         self.burst = 0
         self.burst_s = 0.0
         self.burst_bytes = 0
@@ -74,7 +75,8 @@ class Sender:
         """A new channel: the other side holds nothing of what went over the old one."""
         for transfer in self._transfers.values():
             if transfer.peer.id == peer.id:
-                transfer.peer, transfer.first_missing, transfer.held = peer, 0, 0
+                transfer.peer = peer
+                transfer.first_missing = transfer.held = transfer.most_held = 0
                 self._send_burst(transfer)
 
     def on_ack(self, peer: Peer, ack: Ack) -> None:
@@ -85,9 +87,9 @@ class Sender:
         if ack.burst != transfer.burst and not complete:
             return
         held = int.from_bytes(ack.held, "little")
-        if ack.first_missing + held.bit_count() > (
-            transfer.first_missing + transfer.held.bit_count()
-        ):
+        progressed = ack.first_missing + held.bit_count() > transfer.most_held
+        if progressed:
+            transfer.most_held = ack.first_missing + held.bit_count()
             transfer.progress_s = self._timers.now_s
             self._measure(transfer)
         transfer.first_missing, transfer.held = ack.first_missing, held
@@ -95,7 +97,7 @@ class Sender:
             self._end(transfer, delivered=True)
         elif self._is_stuck(transfer):
             self._end(transfer, delivered=False)
-        elif transfer.progress_s == self._timers.now_s:
+        elif progressed:
             self._send_burst(transfer)
         else:  # nothing arrived, or the receiver is full: hurrying would only fill the channel
             self._timers.cancel(transfer.timer)

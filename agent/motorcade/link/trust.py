@@ -16,7 +16,8 @@ class Trust:
         self.bulletin = context.identity.bulletin
         self.number = -1
         self.signed_time_s = context.identity.certified.issued_s
-        self._revoked: frozenset[bytes] = frozenset()
+        self.revoked: frozenset[bytes] = frozenset()
+        self._unstored = False
         self._adopt(self.bulletin)
         context.load(STORAGE_KEY, self._on_loaded)
 
@@ -36,7 +37,7 @@ class Trust:
         return certificate
 
     def fault(self, vehicle: bytes, certificate: Certificate) -> str | None:
-        if vehicle in self._revoked:
+        if vehicle in self.revoked:
             return "revoked"
         return "expired" if certificate.expires_s < self.signed_time_s else None
 
@@ -44,22 +45,37 @@ class Trust:
         """Take up and keep a bulletin, if it is genuine and newer."""
         newer = self._adopt(signed)
         if newer:
-            self._context.store(STORAGE_KEY, msgspec.msgpack.encode(signed))
+            self._store()
         return newer
+
+    def sweep(self) -> None:
+        """A full disk may have room again, and a reboot must not bring the revoked back."""
+        if self._unstored:
+            self._store()
+
+    def _store(self) -> None:
+        self._unstored = False
+        self._context.store(STORAGE_KEY, msgspec.msgpack.encode(self.bulletin), self._on_stored)
+
+    def _on_stored(self, succeeded: bool, _value: bytes | None) -> None:  # noqa: FBT001
+        self._unstored |= not succeeded
 
     def _adopt(self, signed: Signed) -> bool:
         context = self._context
         bulletin = open_statement(Bulletin, signed, context.identity.fleet_key, context.verify)
+        if bulletin is None:
+            context.counters["dropped.forged"] += 1
         if bulletin is None or bulletin.number <= self.number:
             return False
         self.bulletin, self.number = signed, bulletin.number
         self.signed_time_s = max(self.signed_time_s, bulletin.issued_s)
-        self._revoked = frozenset(bulletin.revoked)
+        self.revoked = frozenset(bulletin.revoked)
         return True
 
     def _on_loaded(self, _succeeded: bool, value: bytes | None) -> None:  # noqa: FBT001
         try:
             if value is not None:
                 self._adopt(msgspec.msgpack.decode(value, type=Signed))
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, RecursionError):
             self._context.counters["storage.damaged"] += 1
+            self._context.store(f"{STORAGE_KEY}.damaged", value or b"")

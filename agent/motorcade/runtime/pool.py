@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 from msgspec import structs
@@ -44,7 +45,12 @@ class _Slot:
 class WorkerPool:
     """The real executor. This vehicle's own jobs go ahead of its neighbours'."""
 
-    def __init__(self, settings: ComputeSettings, gauges: Gauges | None = None) -> None:
+    def __init__(
+        self, settings: ComputeSettings, gauges: Gauges | None = None, secrets: Iterable[Path] = ()
+    ) -> None:
+        """`secrets` are files and folders that no worker should be able to read."""
+        self._secrets = list(map(str, secrets))
+        self._hidden = False
         self._settings = settings
         self._gauges = gauges or Gauges(settings)
         self._condition = Condition()
@@ -61,6 +67,8 @@ class WorkerPool:
         for slot in self._slots:
             await self._fill(slot)
             self._tasks.append(asyncio.create_task(self._keep_filled(slot)))
+        if self._secrets and not self._hidden:
+            log.warning("this kernel has no Landlock, so a service could read the vehicle's keys")
         self._tasks.append(asyncio.create_task(self._advertise()))
         on_capacity(self._capacity())
 
@@ -80,6 +88,7 @@ class WorkerPool:
             "pids": [process.pid for process in workers],
             "resident_mb": [round(process.resident_mb(), 1) for process in workers],
             "restarts": self._restarts,
+            "keys_hidden": self._hidden,
             **structs.asdict(self._condition),
         }
 
@@ -96,10 +105,11 @@ class WorkerPool:
         began_s = time.monotonic()
         process = slot.process = WorkerProcess()
         await process.connect()
-        answer = await process.ask(list(map(str, self._settings.services)), MAX_TASK_BYTES)
+        services = list(map(str, self._settings.services))
+        answer = await process.ask(services, MAX_TASK_BYTES, self._secrets)
         if answer is None:
             raise InputError(f"compute.services: loading ended the worker: {await process.reap()}")
-        error, names = answer
+        error, names, self._hidden = answer
         if error is None and len(names) > MAX_SERVICES:
             error = f"compute.services: {len(names)} services, and a beacon holds {MAX_SERVICES}"
         if error is None and process.resident_mb() > self._settings.memory_mb:

@@ -10,6 +10,7 @@ from motorcade.wire.tasks import MAX_TASK_BYTES
 
 MAX_VALUE_BYTES = MAX_TASK_BYTES + (1 << 20)
 MAX_UNSENT_BYTES = 128 << 20
+MAX_ITEMS = 1 << 17  # in all the arrays and maps of one value: a byte of msgpack can take 64 here
 
 
 class Stream(asyncio.Protocol):
@@ -19,18 +20,31 @@ class Stream(asyncio.Protocol):
         self._on_value = on_value
         self._on_close = on_close
         self._transport: asyncio.Transport | None = None
+        self._items = self._value_start = 0
         self._unpacker = msgpack.Unpacker(
-            max_buffer_size=MAX_VALUE_BYTES, read_size=4096, max_array_len=4096, max_map_len=4096
+            max_buffer_size=MAX_VALUE_BYTES,
+            read_size=4096,
+            max_array_len=4096,
+            max_map_len=4096,
+            list_hook=self._count,
+            object_hook=self._count,
         )
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast("asyncio.Transport", transport)
 
     def data_received(self, data: bytes) -> None:
+        unpacker, received = self._unpacker, []
         try:
-            self._unpacker.feed(data)
-            received = list(self._unpacker)
-        except (ValueError, TypeError, msgpack.UnpackException):
+            unpacker.feed(data)
+            for value in unpacker:
+                received.append(value)
+                self._items, self._value_start = 0, unpacker.tell()
+        except (ValueError, TypeError, OverflowError, msgpack.UnpackException):
+            self.abort()
+            return
+        # The unpacker limits only what it has not parsed yet, which is one string at a time.
+        if unpacker.tell() - self._value_start > MAX_VALUE_BYTES:
             self.abort()
             return
         for value in received:
@@ -56,3 +70,9 @@ class Stream(asyncio.Protocol):
     def abort(self) -> None:
         if self._transport is not None:
             self._transport.abort()
+
+    def _count(self, items: Any) -> Any:  # noqa: ANN401
+        self._items += 1 + len(items)
+        if self._items > MAX_ITEMS:
+            raise ValueError("too many items")
+        return items

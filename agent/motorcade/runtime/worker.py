@@ -1,7 +1,8 @@
 """A worker process: a fresh, small interpreter that runs services, and never sees a key.
 
-It speaks msgpack on the socket that it is given. It is sent [services, limit], and answers
-[error, names]; then it is sent [service, payload] and answers [error, output, seconds].
+It speaks msgpack on the socket that it is given. It is sent [services, limit, paths to hide], and
+answers [error, names, hidden]; then it is sent [service, payload], and answers
+[error, output, seconds].
 """
 
 import _thread
@@ -29,7 +30,6 @@ def _end_with_agent(descriptor: int) -> None:
 def serve(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
     os.nice(NICENESS)
-    _thread.start_new_thread(_end_with_agent, (descriptor,))
     requests = msgpack.Unpacker(os.fdopen(descriptor, "rb", buffering=0), read_size=256 << 10)
     replies = os.fdopen(descriptor, "wb", closefd=False)
 
@@ -37,13 +37,19 @@ def serve(descriptor: int) -> None:
         replies.write(msgpack.packb(fields))
         replies.flush()
 
-    names, limit_bytes = next(requests)
+    names, limit_bytes, secrets = next(requests)
+    hidden = False
+    if secrets:
+        from motorcade.runtime.hiding import hide
+
+        hidden = hide(secrets)
+    _thread.start_new_thread(_end_with_agent, (descriptor,))
     try:
         services = load_services(names)
     except InputError as error:
-        reply(str(error), [])
+        reply(str(error), [], hidden)
         return
-    reply(None, list(services))
+    reply(None, list(services), hidden)
     for name, payload in requests:
         began_s = time.monotonic()
         reply(*services[name].answer(payload, limit_bytes), time.monotonic() - began_s)

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import msgspec
 
-from motorcade.wire.identity import VehicleId
+from motorcade.wire.identity import Signed, VehicleId, short_hash
 
 VERSION = 1
-BEACON, HELLO, SEALED = 1, 2, 3
+BEACON, HELLO, SEALED, BULLETIN = 1, 2, 3, 4
 
 SESSION_BYTES = 8
 MAX_PAYLOAD_BYTES = 2 << 20
@@ -20,7 +20,7 @@ _HEADER = struct.Struct(">15sBB8s8sQ")
 
 
 class Frame(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """Beacons and hellos are signed; all else is sealed, and has no signature."""
+    """Beacons, hellos and bulletins are signed; all else is sealed, and has no signature."""
 
     version: Octet
     kind: Octet
@@ -38,6 +38,12 @@ def signed_bytes(kind: int, sender: bytes, session: bytes, counter: int, body: b
 
 def covered(frame: Frame) -> bytes:
     return signed_bytes(frame.kind, frame.sender, frame.session, frame.counter, frame.body)
+
+
+def bulletin_frame(fleet_key: bytes, number: int, bulletin: Signed) -> Frame:
+    """How the authority itself hands a bulletin to a vehicle."""
+    sender, session = short_hash(fleet_key), bytes(SESSION_BYTES)
+    return Frame(VERSION, BULLETIN, sender, session, number, bulletin.body, bulletin.signature)
 
 
 _encode = msgspec.msgpack.Encoder().encode

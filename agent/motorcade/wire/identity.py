@@ -94,7 +94,7 @@ def open_statement(
         return None
     try:
         return msgspec.msgpack.decode(signed.body, type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
 
 

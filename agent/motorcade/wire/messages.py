@@ -34,6 +34,7 @@ class Ready(Message, frozen=True):
     """Proves to the vehicle that answered a hello that the channel's key is held."""
 
     TYPE = 2
+    bulletin: int | None = None  # the number of the sender's, when it asks for a newer one
 
 
 class News(Message, frozen=True):

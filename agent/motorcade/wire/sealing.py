@@ -6,6 +6,7 @@ from nacl import bindings
 from nacl.exceptions import CryptoError
 
 REPLAY_WINDOW = 2048  # frames that may overtake one
+_WINDOW_MASK = (1 << REPLAY_WINDOW) - 1
 
 
 class Challenge:
@@ -20,10 +21,35 @@ class ReplayError(Exception):
     """A counter was seen before, or is too old to tell."""
 
 
+class Window:
+    """Which of the newest numbers have been seen, in constant space. 0 always has."""
+
+    __slots__ = ("_highest", "_seen")
+
+    def __init__(self) -> None:
+        self._highest = 0
+        self._seen = 1  # bit n stands for `_highest - n`
+
+    def __contains__(self, number: int) -> bool:
+        return number <= self._highest and self._seen >> (self._highest - number) & 1 == 1
+
+    def add(self, number: int) -> bool:
+        """False if it was seen before, or is too old to tell."""
+        ahead = number - self._highest
+        if ahead > 0:
+            self._highest = number
+            self._seen = (self._seen << min(ahead, REPLAY_WINDOW) | 1) & _WINDOW_MASK
+        elif -ahead >= REPLAY_WINDOW or self._seen >> -ahead & 1:
+            return False
+        else:
+            self._seen |= 1 << -ahead
+        return True
+
+
 class Cipher:
     """ChaCha20-Poly1305 with a key for each direction, and the frame's counter as the nonce."""
 
-    __slots__ = ("_highest", "_open_key", "_seal_key", "_seen", "_sent")
+    __slots__ = ("_open_key", "_seal_key", "_seen", "_sent")
 
     def __init__(self, ours: Challenge, theirs: bytes, our_name: bytes, their_name: bytes) -> None:
         """A name is a vehicle's id and session. Raises CryptoError for a degenerate challenge."""
@@ -32,8 +58,7 @@ class Cipher:
         self._seal_key = _key(shared, us + them)
         self._open_key = _key(shared, them + us)
         self._sent = 0
-        self._highest = 0
-        self._seen = 1  # bit n stands for the counter `_highest - n`
+        self._seen = Window()
 
     def seal(self, plain: bytes) -> tuple[int, bytes]:
         """The next counter, and the sealed bytes."""
@@ -52,18 +77,9 @@ class Cipher:
             )
         except CryptoError:
             return None
-        ahead = counter - self._highest
-        if ahead > 0:
-            self._highest = counter
-            self._seen = (self._seen << min(ahead, REPLAY_WINDOW) | 1) & _WINDOW_MASK
-        elif -ahead >= REPLAY_WINDOW or self._seen >> -ahead & 1:
+        if not self._seen.add(counter):
             raise ReplayError
-        else:
-            self._seen |= 1 << -ahead
         return plain
-
-
-_WINDOW_MASK = (1 << REPLAY_WINDOW) - 1
 
 
 def _key(shared: bytes, direction: bytes) -> bytes:

@@ -1,12 +1,14 @@
 """MQTT topics, and the map cells that beacons are published under."""
 
 import math
+import re
 
 CELL_DEG = 0.01  # 1.1 km, so that the cells around a vehicle cover any radio's range
 NOWHERE = "nowhere"  # the cell of a unit without a position
 EVERYWHERE = frozenset({"+"})
 
 _ROWS = round(180 / CELL_DEG)
+_is_id = re.compile("[0-9a-f]{16}").fullmatch
 Cell = tuple[int, int]
 
 
@@ -16,6 +18,12 @@ def beacon_topic(prefix: str, cell: str, sender: str) -> str:
 
 def unicast_topic(prefix: str, receiver: str, sender: str) -> str:
     return f"{prefix}/u/{receiver}/{sender}"
+
+
+def publisher(topic: str) -> bytes | None:
+    """The vehicle that a broker with access rules has held this topic to; None for a relay."""
+    name = topic.rpartition("/")[2]
+    return bytes.fromhex(name) if _is_id(name) else None
 
 
 def cell_of(lat: float, lon: float) -> Cell:

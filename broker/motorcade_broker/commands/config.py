@@ -7,9 +7,9 @@ from pathlib import Path
 from motorcade.errors import InputError
 from motorcade.runtime import identity_files
 from motorcade.runtime.broker_settings import DEFAULT_PREFIX, TLS_PORT, Endpoint
-from motorcade.runtime.stored import write_atomically
+from motorcade.runtime.stored import write_atomically, write_record
 from motorcade_broker import mosquitto_config, options
-from motorcade_broker.fleet import BROKER, Fleet
+from motorcade_broker.fleet import BROKER, BROKER_ADDRESS, BrokerFile, Fleet
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,14 +56,16 @@ def run(args: argparse.Namespace) -> None:
     requested = args.request and identity_files.read_request(args.request)[1].tls_public_key
     # Loopback too, for the agent on the unit that carries the broker.
     addresses = dict.fromkeys([*args.address, "127.0.0.1", "::1", "localhost"])
+    url = str(Endpoint(args.address[0], args.port, tls=True))
     with Fleet.opened(args.fleet) as fleet:
         out.mkdir(parents=True, exist_ok=True)
         key = requested or identity_files.ensure_tls_key(out)
         fleet.write_tls_certificates(out, fleet.tls.certify_broker(addresses, key))
         fleet.write_revocation_list(out)
+        write_record(args.fleet / BROKER_ADDRESS, BrokerFile(url, args.prefix))
     for name, text in {
         mosquitto_config.ACCESS_RULES: mosquitto_config.access_rules(args.prefix),
         mosquitto_config.CONFIGURATION: mosquitto_config.configuration(None, args.port, home),
     }.items():
         write_atomically(out / name, text.encode())
-    print(f'wrote {out}; units need url = "{Endpoint(args.address[0], args.port, tls=True)}"')
+    print(f'wrote {out}; units need url = "{url}"')
