@@ -136,10 +136,15 @@ class Agent:
         log.info("%s (%s) serves %s; socket %s", name, self._id, services, self._config.socket)
         await self._notifier.run(lambda: self.status().why_silent or "beaconing")
 
-    def _on_payload(self, _topic: str, payload: bytes) -> None:
+    def _on_payload(self, topic: str, payload: bytes) -> None:
         received = frames.unpack(payload)
         if not received:
             self.node.context.counters["dropped.malformed"] += 1
+        elif (publisher := topics.publisher(topic)) and any(
+            frame.sender != publisher for frame in received
+        ):  # so a vehicle that the broker holds to its name can spend no budget but its own
+            self.node.context.counters["dropped.impostor"] += len(received)
+            return
         self.node.on_frames(self._now(), received)
         if self._recorder is not None:
             self._recorder.heard(received)

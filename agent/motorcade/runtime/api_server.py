@@ -93,7 +93,8 @@ class ApiServer:
         try:
             request = msgspec.convert(value, local_api.Request, builtin_types=(bytes,))
         except msgspec.ValidationError as error:
-            stream.send({"id": isinstance(value, dict) and value.get("id"), "error": str(error)})
+            named = value.get("id") if isinstance(value, dict) else None
+            stream.send({"id": named if isinstance(named, int) else None, "error": str(error)})
             return
         if isinstance(request, local_api.Run):
             ticket = next(self._tickets)
