@@ -120,6 +120,7 @@ class Finder:
                 distance_m = math.hypot(*offset_m(pose, beacon) or (0, 0))
                 speed = beacon.capacity_mhz * (100 - beacon.load_percent)
                 near.append((distance_m, heard.sender, heard.frame.session, speed))
+        heard_longest_first = near.copy()
         near.sort()
         known = self._peers.open
         wanted: list[bytes] = []
@@ -132,7 +133,12 @@ class Finder:
             self._peers.greet_if_quiet(self._rng.choice(others))
         awaited = {vehicle for vehicle in wanted if self._peers.greet_if_quiet(vehicle)}
         # Peers have a shortlist of their own: anyone can claim to be nearer.
-        return [known[one[1]] for one in near if one[1] in known][:SHORTLIST], awaited
+        peers = [known[one[1]] for one in near if one[1] in known][:SHORTLIST]
+        sought = min(count, SHORTLIST)
+        if len(peers) < sought < len(near) and self._peers.greetings.unanswered >= sought:
+            self._peers.search([one[1] for one in heard_longest_first])
+        self._table.audit(peers)
+        return peers, awaited
 
     def candidates(
         self, service: str, peers: list[Peer], ours: Mapping[bytes, int]
@@ -164,11 +170,7 @@ class Finder:
 
     def overdue_s(self, vehicle: bytes) -> float:
         """How late its next beacon is."""
-        heard = self._table.newest().get(vehicle)
-        beacon = None if heard is None else heard.beacon()
-        if heard is None or beacon is None:
-            return LEASE_S
-        return max(self._timers.now_s - heard.at_s - beacon.interval_ms / 1000, 0.0)
+        return self._table.overdue_s(vehicle)
 
     def fell_silent(self, vehicle: bytes) -> None:
         """Pass over a server until it is heard again."""

@@ -22,6 +22,7 @@ from motorcade.wire.tasks import Accept, Cancel, Decline, Input, Offer, Query, R
 MAX_QUEUE = 64
 MAX_QUEUE_PER_CLIENT = 32
 MAX_HELD_BYTES = 48 << 20
+MAX_HELD_BYTES_PER_CLIENT = 32 << 20
 INPUT_SILENCE_S = 2.0
 KEEP_ANSWER_S = 10.0
 MAX_KEPT_BYTES = 4 << 20
@@ -37,6 +38,7 @@ class _Held:
         self.offer = offer
         self.request = request
         self.expires_s = expires_s
+        self.reserved = True  # a place in the queue, until its input has come
         self.loan: Loan | None = None
         self.transfer: Transfer | None = None
         self.size_bytes = offer.size_bytes
@@ -66,16 +68,12 @@ class Server:
 
     def refusal(self, peer: Peer, offer: Offer) -> str | None:
         """Why an offer is declined, if it is."""
-        queue, held = self._compute.queue, self._held.values()
+        queue = self._compute.queue
         if self.stopping or not self._settings.serves:
             return "not-serving"
         if offer.service not in self._compute.capacity.services:
             return "no-service"
-        if (
-            len(held) >= MAX_QUEUE
-            or sum(task.peer.id == peer.id for task in held) >= MAX_QUEUE_PER_CLIENT
-            or sum(task.size_bytes for task in held) + offer.size_bytes > MAX_HELD_BYTES
-        ):
+        if self._is_full(peer, offer.size_bytes):
             return "full"
         if self._settings.admission and offer.max_queue is not None:
             if self._lender.rest_s():
@@ -94,7 +92,7 @@ class Server:
     def sweep(self) -> None:
         now_s = self._timers.now_s
         for held in list(self._held.values()):
-            if held.loan is None and now_s - held.peer.heard_s > INPUT_SILENCE_S:
+            if held.reserved and now_s - held.peer.heard_s > INPUT_SILENCE_S:
                 self._drop(held.key)
         self._forget_answers()
 
@@ -104,7 +102,11 @@ class Server:
             self._link.tell(peer.id, Accept(offer.task))
             return
         if key in self._answers:
-            self._link.send(peer, self._answers[key][1])
+            # Held again while it is sent, so that asking a thousand times costs one copy.
+            if self._is_full(peer, len(self._answers[key][1].output)):
+                self._decline(peer, offer.task, "full")
+            else:
+                self._send_again(peer, offer, self._answers[key][1])
             return
         if reason := self.refusal(peer, offer):
             self._decline(peer, offer.task, reason)
@@ -123,11 +125,27 @@ class Server:
         else:
             self._on_input(peer, Input(offer.task, offer.payload))
 
+    def _is_full(self, peer: Peer, size_bytes: int) -> bool:
+        held = self._held.values()
+        theirs = [task.size_bytes for task in held if task.peer.id == peer.id]
+        return (
+            len(held) >= MAX_QUEUE
+            or len(theirs) >= MAX_QUEUE_PER_CLIENT
+            or sum(task.size_bytes for task in held) + size_bytes > MAX_HELD_BYTES
+            or sum(theirs) + size_bytes > MAX_HELD_BYTES_PER_CLIENT
+        )
+
+    def _send_again(self, peer: Peer, offer: Offer, result: Result) -> None:
+        held = _Held(peer, offer, b"", self._timers.now_s)
+        self._held[held.key] = held
+        held.size_bytes, held.reserved = len(result.output), False
+        held.transfer = self._link.send(peer, result, lambda _: self._drop(held.key))
+
     def _on_input(self, peer: Peer, message: Input) -> None:
         held = self._held.get((peer.id, message.task))
         if held is None:
             self._on_query(peer, Query(message.task))
-        elif held.loan is not None:
+        elif not held.reserved:
             return
         elif (
             len(message.payload) != held.offer.size_bytes
@@ -137,6 +155,7 @@ class Server:
             self._decline(peer, message.task, "bad-input")
         else:
             self._compute.reserved -= 1
+            held.reserved = False
             client, answer = peer.certificate.name, partial(self._answer, held)
             held.loan = Loan(client, held.offer.service, message.payload, held.expires_s, answer)
             self._lender.start(held.loan)
@@ -171,9 +190,9 @@ class Server:
 
     def _drop(self, key: _Key) -> None:
         if held := self._held.pop(key, None):
-            if held.loan is None:
+            if held.reserved:
                 self._compute.reserved -= 1
-            else:
+            elif held.loan is not None:
                 self._lender.abort(held.loan)
             self._link.stop(held.transfer)
             self._timers.cancel(held.timer)

@@ -110,3 +110,31 @@ def test_expiry_is_judged_by_the_authoritys_signed_time():
     assert not client.run().offloaded
     assert client.counters["dropped.expired"] > 0
     assert desk.frames_of(old, frames.HELLO)
+
+
+def test_a_bulletin_crosses_a_fleet_that_only_beacons():
+    desk = Desk()
+    cars = [desk.add(f"car{number}") for number in range(5)]
+    outcast = desk.add("outcast")
+    desk.fate = lambda one, other, _: [0.001] * (abs(place(one) - place(other)) == 1)
+    place = desk.cars.index
+    bulletin = desk.authority.revoke(outcast.id)
+    news = frames.bulletin_frame(desk.authority.key.public_key, 2, bulletin)
+    cars[0].hear(structs.replace(news, signature=bytes(64)))
+    assert (cars[0].node.link.trust.number, cars[0].counters["dropped.forged"]) == (1, 1)
+
+    cars[0].hear(news)
+    desk.advance(12)
+
+    assert [car.node.link.trust.number for car in cars] == [2] * 5
+    assert [near.id for near in cars[4].node.status(desk.timers.now_s).neighbours] == [
+        cars[3].id.hex()
+    ]
+
+
+def test_an_old_bulletin_brings_nobody_back():
+    desk, client, server = pair()
+    key, old = desk.authority.key.public_key, desk.authority.bulletin
+    client.hear(frames.bulletin_frame(key, 2, desk.authority.revoke(server.id)))
+    client.hear(frames.bulletin_frame(key, 3, old))
+    assert not client.run().offloaded
