@@ -51,9 +51,10 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _task(args: argparse.Namespace) -> Task:
-    if args.task is None:
-        return settings.convert(Task, {}, "--set", Path(), args.set)
-    return settings.load(Task, args.task, args.set)
+    table = {} if args.task is None else settings.read_table(args.task)
+    if args.task is not None and not table:
+        raise InputError(f"{args.task}: no keys; for the default task, name no file")
+    return settings.convert(Task, table, str(args.task or "--set"), Path(), args.set)
 
 
 def _follow(ask: Ask, overview: Overview) -> Report:
