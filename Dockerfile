@@ -9,17 +9,14 @@ ENV PIP_NO_CACHE_DIR=1 PIP_PYTHON=/opt/motorcade/bin/python
 COPY . /src
 RUN /opt/tools/bin/pip install /src
 
-FROM build AS build-harness
-RUN /opt/tools/bin/pip install "/src[hil]"
-
-FROM ${BASE} AS run
+FROM build AS harness
+RUN /opt/tools/bin/pip install --no-compile "/src[hil]"
 ENV PATH=/opt/motorcade/bin:$PATH HOME=/tmp
 USER 10001:10001
-WORKDIR /tmp
 ENTRYPOINT ["motorcade-hil"]
 
-FROM run AS harness
-COPY --from=build-harness /opt/motorcade /opt/motorcade
-
-FROM run AS vehicle
+FROM ${BASE} AS vehicle
 COPY --from=build /opt/motorcade /opt/motorcade
+ENV PATH=/opt/motorcade/bin:$PATH HOME=/tmp
+USER 10001:10001
+ENTRYPOINT ["motorcade-hil"]

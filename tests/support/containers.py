@@ -19,6 +19,7 @@ from tests.support.processes import wait_for
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "motorcade-tests"
 BASE = "localhost/base"
+PACKAGES = "python3,python3-venv,libstdc++6,mosquitto"
 TOOLS = ("docker-compose", "etcd", "kubernetes-client", "kubernetes-server")
 ENGINE = """
 [engine]
@@ -72,7 +73,7 @@ def base_archive(program):
 
     def make(folder):
         folder.mkdir()
-        archive, packages = folder / "base.tar", "--include=python3,python3-venv,mosquitto"
+        archive, packages = folder / "base.tar", f"--include={PACKAGES}"
         debian = program("mmdebstrap"), "--variant=essential", packages, "bookworm", archive
         wheels = "download", "--python-version=3.11", "--only-binary=:all:", "-d", folder / "wheels"
         with ThreadPoolExecutor() as pool:
@@ -83,9 +84,8 @@ def base_archive(program):
             tar.add(folder / "wheels", "./wheels")
         shutil.rmtree(folder / "wheels")
 
-    return (
-        _cached(f"base-{hashlib.sha256(repr(needs).encode()).hexdigest()[:12]}", make) / "base.tar"
-    )
+    contents = hashlib.sha256(repr([PACKAGES, needs]).encode()).hexdigest()[:12]
+    return _cached(f"base-{contents}", make) / "base.tar"
 
 
 class Engine:
@@ -95,15 +95,20 @@ class Engine:
         self.folder, self.space = folder, space
         (folder / "engine.conf").write_text(ENGINE.format(folder=folder))
         (folder / "storage.conf").write_text(STORAGE.format(folder=folder))
+        (folder / "config.json").write_text("{}")
+        (folder / "store").mkdir()
+        space.run("mount", "-t", "tmpfs", "store", folder / "store")  # gone with the namespace
         self._podman = folder / "podman"
-        self._podman.write_text(f'#!/bin/sh\nexec {shlex.join(space.line(podman))} "$@"\n')
+        self._podman.write_text(
+            f'#!/bin/sh\nTMPDIR={folder}/store exec {shlex.join(space.line(podman))} "$@"\n'
+        )
         self._podman.chmod(0o755)
         self.env = {
             "PATH": f"{folder}:{os.environ['PATH']}:/usr/sbin",
             "CONTAINERS_CONF": str(folder / "engine.conf"),
             "CONTAINERS_STORAGE_CONF": str(folder / "storage.conf"),
             "DOCKER_HOST": f"unix://{folder}/api.sock",
-            "DOCKER_CONFIG": str(folder / "docker"),
+            "DOCKER_CONFIG": str(folder),
         }
 
     def podman(self, *arguments):

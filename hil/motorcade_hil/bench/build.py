@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import motorcade
+import motorcade_broker
 import motorcade_hil
 from motorcade.errors import InputError
 
@@ -33,7 +34,7 @@ def own_build() -> Build:
     """The packages that this process runs, as they are on disk. The same code has the same hash."""
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w") as archive:
-        for package in (motorcade, motorcade_hil):
+        for package in (motorcade, motorcade_broker, motorcade_hil):
             folder = Path(package.__path__[0])
             for path in sorted(folder.rglob("*")):
                 if path.is_file() and "__pycache__" not in path.parts:

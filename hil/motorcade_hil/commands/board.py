@@ -12,7 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from motorcade import local_api
+from motorcade import local_api, profiles
 from motorcade.errors import InputError, MotorcadeError
 from motorcade_hil.bench.companion import Companion
 from motorcade_hil.bench.pairing import read_pairing
@@ -28,7 +28,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     harness.add_argument(
         "--stdio", action="store_true", help="serve the harness that started this container"
     )
-    parser.add_argument("--profile", metavar="NAME", help="the firmware profile of this board")
+    parser.add_argument(
+        "--profile", metavar="NAME", help="this board's; default: by its device tree"
+    )
     parser.add_argument(
         "--work",
         type=Path,
@@ -53,7 +55,8 @@ def run(args: argparse.Namespace) -> None:
     except BlockingIOError:
         raise InputError(f"{args.work}: another companion works here; choose --work") from None
     logging.basicConfig(format="%(asctime)s %(message)s", level=logging.INFO)
-    companion = Companion(args.work.resolve() / "motorcade-run", args.profile)
+    profile = profiles.locate(args.profile).stem if args.profile else profiles.detect()
+    companion = Companion(args.work.resolve() / "motorcade-run", profile)
 
     async def serve() -> None:
         work = companion.dial(pairing, once=args.once) if pairing else companion.attend()

@@ -74,6 +74,9 @@ def main() -> int:
         from motorcade_broker import cli
 
         return cli.main()
+    if kind == "agent" and sys.platform == "linux":
+        # Or each agent that the harness or the broker writes to would take the core from it.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     gc.disable()  # imports make many objects and no garbage
     from motorcade_hil.runtimes import launcher
 

@@ -64,7 +64,11 @@ class Containers:
         command += [*limits(profile), self._image, "board", "--stdio", "--work=/tmp/bench"]
         with theirs, self._log.open("ab") as log:
             self._clients[name] = subprocess.Popen(  # noqa: ASYNC220
-                command, stdin=theirs, stdout=theirs, stderr=log, start_new_session=True
+                command,
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
+                stderr=log,
+                start_new_session=True,
             )
         line = SocketLine(*await asyncio.open_unix_connection(sock=ours))
         with contextlib.ExitStack() as undo:

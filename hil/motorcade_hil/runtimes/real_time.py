@@ -82,7 +82,8 @@ class RealTimeRuntime:
         if sim := self._simulating(station):
             sim.boot(station)
             return
-        self._check_size(len(self.agents) + 1)
+        kept = self._stage.scenario.fleet.runtime == "container"  # even while off the road
+        self._check_size(len({station, *(self._seating.seats if kept else self.agents)}))
         wires = self._stage.scenario.bench.wires.get(self._seating.boards.get(station, ""))
         agent = AgentProcess(self._seating.seat(station), self._enrol(station), wires or Wires())
         self.agents[station] = agent

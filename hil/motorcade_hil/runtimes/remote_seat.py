@@ -169,7 +169,7 @@ class BoardSeat(RemoteSeat):
     async def take(self) -> None:
         await super().take()
         has, wanted = self._hello.facts.get("profile"), self.station.profile
-        if has and wanted and Path(has).stem.lower() != Path(wanted).stem.lower():
+        if has and wanted and has.lower() != Path(wanted).stem.lower():
             raise InvalidRunError(f"{self._label} is a {has}, and the scenario asks for {wanted}")
 
     def crash(self) -> None:

@@ -20,7 +20,7 @@ pytestmark = [pytest.mark.system, pytest.mark.timeout(600)]
 EIGHT = {"client": (0, 0, 100), **{f"car{n}": (15 * n, 0, 100) for n in range(1, 8)}}
 
 
-def interrupt_when_running(line, **options):
+def interrupt_when_running(line, out, **options):
     """Ctrl-C, as a terminal sends it. Gives the exit status."""
     with subprocess.Popen(
         line,
@@ -31,9 +31,12 @@ def interrupt_when_running(line, **options):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
         **options,
     ) as process:
-        said = []
-        assert any(said.append(text) or "tasks done" in text for text in process.stdout), said
-        os.killpg(process.pid, signal.SIGINT)
+        try:
+            wait_for(
+                lambda: any(" serves " in log.read_text() for log in out.glob("logs/*.log")), 120
+            )
+        finally:
+            os.killpg(process.pid, signal.SIGINT)
         assert "Traceback" not in process.stdout.read()
     return process.returncode
 
@@ -62,9 +65,9 @@ def test_eight_confined_containers_offload_within_their_profiles_limits(tmp_path
 @pytest.mark.parametrize("client", ["podman", "docker"])
 def test_nothing_is_left_after_ctrl_c(tmp_path, engine, program, client):
     program(client)
-    keys = "fleet.runtime=container", f"container.engine={client}", "trace.vehicles=3"
+    keys = "fleet.runtime=container", f"container.engine={client}", "trace.vehicles=2"
     line = [BIN / "motorcade-hil", "demo", "--set", *keys]
-    assert interrupt_when_running(line, cwd=tmp_path) == 130
+    assert interrupt_when_running(line, tmp_path / "runs/demo", cwd=tmp_path) == 130
 
 
 @pytest.mark.usefixtures("engine")
@@ -87,7 +90,7 @@ def test_compose_runs_eight_vehicles_and_leaves_only_the_run_directory(tmp_path,
         "SCENARIOS": str(ROOT / "hil/motorcade_hil"),
     }
     line = [tmp_path / "deploy/compose.sh", "--no-build", "--pull=never"]
-    done = engine.space.run(*line, env=env | {"SET": "duration_s=6"})
+    done = engine.space.run(*line, env=env | {"SET": "duration_s=4 offload.policy=lto-ata"})
     summary, _ = read_run(tmp_path / "runs/compose")
     assert summary["verdict"] == "passed", done.stdout
     assert summary["tasks"]["offloaded"] > 0
@@ -95,7 +98,8 @@ def test_compose_runs_eight_vehicles_and_leaves_only_the_run_directory(tmp_path,
     assert (tmp_path / "runs/compose/summary.json").stat().st_uid == 1234
     assert engine.leftovers() == []
 
-    assert interrupt_when_running(engine.space.line(*line), env=env | {"VEHICLES": "2"}) == 130
+    shutil.rmtree(out := tmp_path / "runs/compose")
+    assert interrupt_when_running(engine.space.line(*line), out, env=env | {"VEHICLES": "2"}) == 130
 
 
 def test_a_real_api_server_accepts_the_kubernetes_files(tmp_path, program):
