@@ -3,7 +3,7 @@
 import functools
 import random
 
-from motorcade.committee import chain, entries
+from motorcade.committee import chain, entries, voting
 from motorcade.committee.books import decode
 from motorcade.committee.gossip import Gossip
 from motorcade.committee.replica import Replica
@@ -13,7 +13,19 @@ from motorcade.effects import Store
 from motorcade.timers import Timers
 from motorcade.wire import committee as wire
 from motorcade.wire import messages, tasks
-from motorcade.wire.committee_ledger import Charter, Final, Member, Payment, Receipt, Transfer
+from motorcade.wire.committee_ledger import (
+    Asked,
+    Ballot,
+    Charter,
+    Final,
+    Member,
+    Payment,
+    Plan,
+    Receipt,
+    Round,
+    Slate,
+    Transfer,
+)
 from motorcade.wire.identity import sign_statement, verify
 from motorcade_broker.authority import Authority
 from motorcade_hil.committee.traitors import Traitor
@@ -52,6 +64,19 @@ def payment(roster, task, amount_micro=1, client=CLIENTS[0], server=SERVERS[0], 
 def transfer(roster, reference, amount_micro=1, payer=CLIENTS[0], payee=SERVERS[0], era=0):
     unsigned = Transfer(payer.key.public_key, payee.id, reference, amount_micro)
     return entries.signed(unsigned, era, roster, payer.key)
+
+
+def held_round(roster, number, choices):
+    """A round in which the first seats vote for these."""
+    task = Asked(CLIENTS[0].id, bytes(12), bytes(16))
+    plans = tuple(Plan(seat, "any", (None,), bytes(64)) for seat in range(len(roster.ids)))
+    slate = Slate(number.to_bytes(16, "big"), 1, 0, (task,), plans)
+    ballots = []
+    for seat, choice in enumerate(choices):
+        scores = tuple(-0.01 * (seat + 1) if plan.seat == choice else 0.0 for plan in plans)
+        statement = voting.ballot_statement(roster, voting.slate_hash(slate), scores)
+        ballots.append(Ballot(seat, scores, MEMBERS[seat].key.sign(statement)))
+    return Round(slate, tuple(ballots))
 
 
 class Seat:

@@ -17,8 +17,9 @@ from motorcade.wire.committee import MAX_REPORTS, Filing, Report, Standing
 from motorcade.wire.committee_ledger import Entry, Evidence, Payment, Transfer, encode
 
 STORAGE_KEY = "unfiled/1"
-GATHER_S = 0.2
-AGAIN_S = 1.0
+GATHER_S = 0.5
+AGAIN_S = 1.5  # by then it is usually in a block
+BACKLOG_S = 0.1
 FRESH_S = 5.0  # how long a member's word on the era holds
 KEEP_AFTER_S = 5.0  # an entry that has waited this long is worth a write to the disk
 MAX_UNSETTLED = 4096
@@ -50,7 +51,7 @@ class Clerk:
         self._standings: dict[bytes, tuple[float, Standing]] = {}
         self._balance_micro: int | None = None
         self._timer: Timer | None = None
-        self._due_s = math.inf
+        self._due_s, self._called_s = math.inf, -math.inf
         self._stored: tuple[Entry, ...] = ()
         postbox.on(Standing, self._on_standing)
         context.load(STORAGE_KEY, self._on_loaded)
@@ -87,6 +88,11 @@ class Clerk:
             self._due_s = self._timers.now_s + delay_s
             self._timer = self._timers.at(self._due_s, self._call)
 
+    def refresh(self, age_s: float) -> None:
+        """Ask for news at once, unless the members were called within so long."""
+        if self._timers.now_s - self._called_s > age_s:
+            self.call_within(0.0)
+
     def store(self, waited_s: float = 0.0) -> None:
         """Keep what has waited so long, so that a reboot does not cancel a debt."""
         before_s = self._timers.now_s - waited_s
@@ -96,14 +102,14 @@ class Clerk:
             self._context.store(STORAGE_KEY, encode((self.roster.charter.ledger, kept)))
 
     def _call(self) -> None:
-        self._due_s = math.inf
+        self._due_s, self._called_s = math.inf, self._timers.now_s
         filing = Filing(self.roster.charter.number, self._due(), tuple(self._reports))
         self._reports.clear()
         self.store(KEEP_AFTER_S)
         for member in self.roster.ids:
             self._postbox.post(member, filing)
         if self._unsettled:
-            self.call_within(GATHER_S if len(filing.entries) == MAX_FILED else AGAIN_S)
+            self.call_within(BACKLOG_S if len(filing.entries) == MAX_FILED else AGAIN_S)
 
     def _due(self) -> tuple[Entry, ...]:
         now_s, era = self._timers.now_s, self._era()

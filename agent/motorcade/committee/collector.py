@@ -9,7 +9,7 @@ from motorcade.committee import voting
 from motorcade.committee.replica import Replica
 from motorcade.committee.voter import asked
 from motorcade.timers import Timer
-from motorcade.wire.committee import Assignment, Bundle, Call, Planned, Request, Voted, Voting
+from motorcade.wire.committee import Assignment, Call, Planned, Request, Voted, Voting
 from motorcade.wire.committee_ledger import MAX_ROUND_TASKS, Ballot, Plan, Round, Slate
 
 PATIENCE_S = 0.05  # for every member's answer; after that a quorum will do
@@ -119,6 +119,5 @@ class Collector:
         ended = Round(held.slate, tuple(held.ballots[seat] for seat in sorted(held.ballots)))
         for client in dict.fromkeys(task.client for task in held.tasks):
             self._replica.post(client, Assignment(ended))
-        self._replica.submit(ended, checked=True)
-        self._replica.broadcast(Bundle(0, entries=(ended,)))
+        self._replica.introduce(ended)
         return True

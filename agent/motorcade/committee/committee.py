@@ -8,7 +8,7 @@ from msgspec import structs
 from motorcade.beacon.table import NeighbourTable
 from motorcade.committee import entries, prospects
 from motorcade.committee.audit import Audit
-from motorcade.committee.clerk import GATHER_S, Clerk, Settled
+from motorcade.committee.clerk import Clerk, Settled
 from motorcade.committee.petitions import Petitions
 from motorcade.committee.postbox import Postbox
 from motorcade.committee.roster import Roster
@@ -32,6 +32,8 @@ from motorcade.wire.identity import ID_BYTES
 
 if TYPE_CHECKING:
     from motorcade.committee.member import Member
+
+BUSY_NEWS_S, IDLE_NEWS_S = 1.0, 30.0  # how old the members' word on cheats and money may be
 
 
 class Committee:
@@ -79,7 +81,9 @@ class Committee:
         self.clerk.file(Transfer(payer, payee, reference, int(amount_micro)), then)
 
     def sweep(self) -> None:
-        self._petitions.in_reach()  # meets the members ahead of need
+        """Meet the members, and hear whom they have barred, ahead of need."""
+        if len(self._petitions.in_reach()) >= self.clerk.roster.one_honest:
+            self.clerk.refresh(IDLE_NEWS_S)
 
     def stop(self) -> None:
         self.clerk.store()
@@ -101,7 +105,7 @@ class Committee:
     def screen(self, task: Task, candidates: list[Candidate]) -> list[Candidate]:
         """Leave out the cheats, and whom this vehicle could not pay."""
         clerk = self.clerk
-        clerk.call_within(GATHER_S)  # a vehicle that has run dry still hears when it has not
+        clerk.refresh(BUSY_NEWS_S)  # the answer comes before the vote is over
         spendable = 0 if self._context.identity.id in clerk.barred else clerk.spendable_micro()
         return [
             server

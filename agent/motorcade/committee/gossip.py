@@ -83,7 +83,8 @@ class Gossip:
         replica = self._replica
         if replica.chain.busy:
             return
-        height = replica.log.height if replica.has_work() or replica.log.said else 0
+        due = replica.has_work() and self._timers.now_s >= replica.due_s
+        height = replica.log.height if due or replica.log.said else 0
         self._idle_ticks += 1
         if 0 < height == self._busy_height or self._idle_ticks >= IDLE_TICKS:
             self._idle_ticks = 0

@@ -13,7 +13,7 @@ from motorcade.committee.tendermint import Tendermint
 from motorcade.committee.votes import Said, VoteLog
 from motorcade.context import Context
 from motorcade.wire.committee import Bundle, Proposal, Vote
-from motorcade.wire.committee_ledger import Amendment, Entry, Final, Part, encode
+from motorcade.wire.committee_ledger import Amendment, Entry, Evidence, Final, Part, encode
 from motorcade.wire.messages import Message
 from motorcade.wire.tasks import content_hash
 
@@ -50,6 +50,7 @@ class Replica:
         self.chain = Chain(context, rosters[0])
         self.pool = Pool()
         self.log = VoteLog(rosters[0], 0)
+        self.due_s = 0.0  # when this height's block is proposed, at the earliest
         self._tendermint: Tendermint | None = None
         self._validity: dict[bytes, bool] = {}
         self._unstored: list[Said] = []
@@ -84,7 +85,17 @@ class Replica:
         refusal = self.pool.add(self.books, entry, checked=checked)
         if was_idle:
             self._advance()
+        if isinstance(entry, Evidence) and refusal is None and self._tendermint is not None:
+            self._tendermint.hurry()  # a cheat goes on being chosen until this is final
         return refusal
+
+    def introduce(self, entry: Entry) -> None:
+        """Submit an entry of this member's own making, here and with the next two proposers."""
+        self.submit(entry, checked=True)
+        ids = self.log.roster.ids
+        for member in dict.fromkeys(ids[self.log.proposer(turn)] for turn in (0, 1)):
+            if member != self.context.identity.id:
+                self.post(member, Bundle(0, entries=(entry,)))
 
     def on_bundle(self, bundle: Bundle) -> None:
         for entry in bundle.entries:
@@ -199,11 +210,12 @@ class Replica:
     def _begin_height(self, remembered: Iterable[Said]) -> None:
         roster = self.books.roster
         self.log = VoteLog(roster, self.books.height)
+        self.due_s = self.context.timers.now_s + self._block_s
         self._validity, self._unstored, self._tendermint = {}, [], None
         for said in remembered:
             self._note(said)
         if (seat := roster.seats.get(self.context.identity.id)) is not None:
-            self._tendermint = Tendermint(self, self.log, seat, self.context.timers, self._block_s)
+            self._tendermint = Tendermint(self, self.log, seat, self.context.timers, self.due_s)
         for later in self._rosters[roster.charter.number :][:1]:
             self.pool.add(self.books, Amendment(later.signed))
         early, self._early = self._early, deque(maxlen=MAX_EARLY)

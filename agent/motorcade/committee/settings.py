@@ -15,7 +15,7 @@ class Pace(Settings, frozen=True, kw_only=True):
 
     wait_s: Wait = 0.25  # a task, for the vote
     collect_s: Wait = 0.01  # a round, for more requests
-    block_s: Wait = 0.25  # a block, for more entries
+    block_s: Wait = 1.0  # a block, after the one before
 
 
 class CommitteeSettings(Pace, frozen=True, kw_only=True):

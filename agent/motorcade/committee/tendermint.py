@@ -36,10 +36,10 @@ class Host(Protocol):
 class Tendermint:
     """Call `advance` whenever the log or the work has changed."""
 
-    def __init__(self, host: Host, log: VoteLog, seat: int, timers: Timers, pause_s: float) -> None:
+    def __init__(self, host: Host, log: VoteLog, seat: int, timers: Timers, due_s: float) -> None:
         """Takes up from what the log shows this member to have said before a reboot."""
         self._host, self._log, self._seat, self._timers = host, log, seat, timers
-        self._pause_s = pause_s
+        self._due_s = due_s  # entries gather until then
         self._stopped = False
         self._done: set[tuple[str, int]] = set()
         own = [said for said in log.said.values() if log.author(said) == seat]
@@ -54,6 +54,11 @@ class Tendermint:
 
     def stop(self) -> None:
         self._stopped = True
+
+    def hurry(self) -> None:
+        """Propose now, if it is this member's turn."""
+        if self._log.proposer(self.round) == self._seat and self._step == PROPOSE:
+            self._after(0.0, self._propose)
 
     def advance(self) -> None:
         log = self._log
@@ -71,7 +76,7 @@ class Tendermint:
     def _await_proposal(self) -> None:
         log = self._log
         if self._host.has_work() and self._first("started"):  # 11
-            pause_s = self._pause_s if self.round == 0 else 0.0
+            pause_s = max(self._due_s - self._timers.now_s, 0.0) if self.round == 0 else 0.0
             self._after(pause_s + self._timeout_s(PROPOSE_TIMEOUT_S), self._on_propose_timeout)
             if log.proposer(self.round) == self._seat:
                 self._after(pause_s, self._propose)

@@ -96,11 +96,10 @@ class Convocation:
         self, status: Callable[[int], Status | None], advance: Callable[[float], None]
     ) -> None:
         """Go on until checks are over and payments recorded, or it is plain that they won't be."""
-        clients = [one.number for one in self._stations if one.group.tasks_per_s]
         honest = [one for one in self.members if not self._stations[one].board.treason]
         for _ in range(round(SETTLE_S / POLL_S)):
             advance(POLL_S)
-            known = {number: status(number) for number in {*clients, *honest}}
+            known = {number: status(number) for number in range(len(self._stations))}
             parts = {
                 number: one.committee for number, one in known.items() if one and one.committee
             }

@@ -72,25 +72,28 @@ def export(source: Path, archive: Path, fleet_key: bytes | None = None) -> int:
     first = next(blocks, None)  # so that a source that is no ledger leaves no archive behind
     with opened(archive, writing=True) as database, database:
         database.execute("BEGIN IMMEDIATE")
-        last = database.execute(f"{file.SELECT} ORDER BY height DESC LIMIT 1").fetchone()
+        (last,) = database.execute("SELECT max(height) FROM blocks").fetchone()
         for checked in () if first is None else itertools.chain([first], blocks):
             final = checked.final
-            if last is None or final.height > last[0]:
-                if last is not None and not added:
-                    _check_joint(archive, Final(*last), final)
+            if last is not None and not added:
+                _check_joint(database, archive, final, last)
+            if last is None or final.height > last:
                 file.insert(database, final)
                 added += 1
     return added
 
 
-def _check_joint(archive: Path, last: Final, following: Final) -> None:
-    if following.height > last.height + 1:
+def _check_joint(database: sqlite3.Connection, archive: Path, final: Final, last: int) -> None:
+    """A block must follow the archive's block before it, where the archive has that."""
+    if final.height > last + 1:
         raise InputError(
-            f"{archive}: it ends at block {last.height}, and the ledger now begins at "
-            f"{following.height}; export to a new file"
+            f"{archive}: it ends at block {last}, and the ledger now begins at {final.height}; "
+            "export to a new file"
         )
-    if decode(Block, following.block).parent != content_hash(last.block):
-        raise InputError(f"{archive}: it holds another ledger; export to a new file")
+    query = "SELECT CAST(block AS BLOB) FROM blocks WHERE height = ?"
+    for (before,) in database.execute(query, (final.height - 1,)).fetchall():
+        if decode(Block, final.block).parent != content_hash(before):
+            raise InputError(f"{archive}: it holds another ledger; export to a new file")
 
 
 def _first_books(final: Final, fleet_key: bytes | None) -> Books:

@@ -1,0 +1,115 @@
+import random
+
+import pytest
+from msgspec import structs
+
+from motorcade.committee import entries
+from motorcade.committee.books import Books, decode
+from motorcade.committee.pool import Pool
+from motorcade.committee.roster import LedgerError
+from motorcade.wire.committee_ledger import Amendment, Block, Evidence, Payment, encode
+from motorcade_broker.authority import Authority
+from tests.support.chamber import (
+    CLIENTS,
+    OPENING_MICRO,
+    SERVERS,
+    payment,
+    receipt,
+    roster_of,
+    transfer,
+)
+
+ROSTER = roster_of(era_entries=3)
+OTHER_FLEET = Authority.create(random.Random(1).randbytes, 0)
+CHEAT, *HONEST = SERVERS
+WRONG = receipt(CHEAT, output=b"wrong")
+AGREEING = tuple(receipt(server) for server in HONEST[:3])
+
+
+def books_with(*recorded):
+    books = Books.opening(ROSTER)
+    for entry in recorded:
+        books.record(books.examine(books.next_block([entry]), lambda _entry: True))
+    return books
+
+
+def refusal(entry, *recorded):
+    return Pool().add(books_with(*recorded), entry)
+
+
+def test_a_payment_moves_its_amount():
+    books = books_with(payment(ROSTER, 1, 30))
+    assert (books.balances[CLIENTS[0].id], books.balances[CHEAT.id]) == (OPENING_MICRO - 30, 30)
+
+
+def test_a_task_or_a_reference_is_paid_once_whoever_the_payee():
+    assert refusal(payment(ROSTER, 1, server=HONEST[0]), payment(ROSTER, 1)) == "repeated"
+    assert refusal(transfer(ROSTER, b"r", 5), transfer(ROSTER, b"r")) == "repeated"
+    assert refusal(transfer(ROSTER, b"r", payer=CLIENTS[1]), transfer(ROSTER, b"r")) is None
+
+
+def test_a_payment_whose_key_is_forgotten_has_expired():
+    paid = payment(ROSTER, 0)
+    later = [transfer(ROSTER, b"%d" % number, era=(number + 1) // 3) for number in range(9)]
+    found = [refusal(paid, paid, *later[:count]) for count in range(10)]
+    assert found == ["repeated"] * 5 + ["expired"] * 5
+
+
+def test_overspending_is_refused_within_one_block_too():
+    halves = [transfer(ROSTER, name, OPENING_MICRO // 2 + 1) for name in (b"a", b"b")]
+    assert refusal(halves[1], halves[0]) == "overspent"
+    books = books_with()
+    assert len(books.examine(books.next_block(halves), bool).entries) == 1
+    both = structs.replace(decode(Block, books.next_block(halves)), entries=tuple(halves))
+    with pytest.raises(LedgerError, match="entry 2 breaks the rules: overspent"):
+        books.examine(encode(both), bool)
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        structs.replace(payment(ROSTER, 1), amount_micro=2),
+        structs.replace(transfer(ROSTER, b"r"), payee=HONEST[0].id),
+        transfer(roster_of(ledger=b"another ledger.."), b"r"),
+        payment(ROSTER, 1, server=OTHER_FLEET.enroll("stranger")),
+        entries.signed(Payment(CLIENTS[1].key.public_key, WRONG, 1), 0, ROSTER, CLIENTS[1].key),
+        Evidence(structs.replace(receipt(CHEAT), output_hash=bytes(32)), AGREEING),
+        Evidence(WRONG, (*AGREEING[:2], receipt(OTHER_FLEET.enroll("stranger")))),
+        Amendment(roster_of(number=2, authority=OTHER_FLEET).signed),
+        Amendment(roster_of(number=2, ledger=b"another ledger..").signed),
+    ],
+)
+def test_what_the_right_key_did_not_sign_is_refused(entry):
+    assert refusal(entry) == "forged"
+
+
+def test_a_convicted_server_is_not_paid_and_cannot_spend_what_it_had():
+    history = payment(ROSTER, 1, 9), Evidence(WRONG, AGREEING)
+    assert refusal(payment(ROSTER, 2), *history) == "barred"
+    assert refusal(transfer(ROSTER, b"r", payer=CHEAT, payee=HONEST[0]), *history) == "barred"
+
+
+@pytest.mark.parametrize(
+    "evidence",
+    [
+        Evidence(WRONG, AGREEING[:2]),
+        Evidence(WRONG, (*AGREEING[:2], receipt(HONEST[0], task=1))),
+        Evidence(WRONG, (*AGREEING[:2], receipt(CHEAT, task=1))),
+        Evidence(WRONG, (*AGREEING[:2], receipt(HONEST[2], output=b"third"))),
+        Evidence(receipt(CHEAT, output=b"wrong", data=b"other input"), AGREEING),
+        Evidence(receipt(CHEAT, output=b"wrong", service="fingerprint@2"), AGREEING),
+        Evidence(receipt(CHEAT), AGREEING),
+        Evidence(
+            receipt(CHEAT, output=b"wrong", service="dice@1"),
+            tuple(receipt(server, service="dice@1") for server in HONEST),
+        ),
+    ],
+)
+def test_genuine_receipts_that_prove_nothing_convict_nobody(evidence):
+    assert refusal(evidence) == "unproven"
+
+
+def test_charters_come_in_order():
+    second, third = (Amendment(roster_of(number=number).signed) for number in (2, 3))
+    assert refusal(third) == "other-charter"
+    assert refusal(third, second) is None

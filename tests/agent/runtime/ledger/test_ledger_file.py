@@ -1,0 +1,147 @@
+import contextlib
+import json
+import random
+import shutil
+import sqlite3
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from motorcade import cli
+from motorcade.commandline import dispatch
+from motorcade.runtime.ledger.reading import read_ledger
+from motorcade.wire.committee_ledger import Amendment, Evidence
+from motorcade.wire.tasks import content_hash
+from tests.support.chamber import FLEET_KEY, SERVERS, payment, receipt, roster_of, transfer
+from tests.support.ledgers import grow, on_file
+
+
+@pytest.fixture
+def ledger(capsys):
+    def run(*arguments):
+        argv = ["ledger", *map(str, arguments)]
+        status = dispatch("motorcade", "motorcade.commands", cli.COMMANDS, argv)
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    path = tmp_path_factory.mktemp("member") / "ledger.sqlite"
+    chamber = on_file(path, era_entries=3)
+    witnesses = tuple(receipt(server) for server in SERVERS[1:4])
+    chamber.record(payment(chamber.roster, 1, 250))
+    chamber.record(Evidence(receipt(SERVERS[0], output=b"wrong"), witnesses))
+    chamber.record(transfer(chamber.roster, b"prize", 5, payee=SERVERS[1]))
+    chamber.record(Amendment(roster_of(number=2).signed))
+    grow(chamber, 2)
+    chamber.seats[0].disk.file.close()
+    return path
+
+
+@pytest.fixture
+def path(written, tmp_path):
+    return Path(shutil.copy(written, tmp_path / "a copy #1?.sqlite"))
+
+
+def edit(path, statement, *values):
+    with contextlib.closing(sqlite3.connect(path)) as database, database:
+        return database.execute(statement, values).fetchall()
+
+
+def heights(path):
+    return [block.final.height for block in read_ledger(path)]
+
+
+def test_a_ledger_verifies_under_its_fleets_key_and_no_other(ledger, path):
+    status, said = ledger("verify", path, "--fleet-key", FLEET_KEY.hex())
+    assert (status, "blocks 1 to 6 are sound" in said) == (0, True)
+    status, said = ledger("verify", path, "--fleet-key", SERVERS[0].key.public_key.hex())
+    assert (status, "block 1: the charter was not signed" in said) == (1, True)
+
+
+@pytest.mark.parametrize("height", [1, 2, 4, 6])
+def test_any_change_to_a_block_is_found_and_named(ledger, path, height):
+    rng, where = random.Random(height), f"WHERE height = {height}"
+    for column in ("block", "precommits", "checkpoint", "round"):
+        ((value,),) = edit(path, f"SELECT {column} FROM blocks {where}")  # noqa: S608
+        changes = ["text", -1, 7]
+        if isinstance(value, bytes):
+            places = rng.sample(range(len(value)), min(len(value), 8))
+            changes += [value[:at] + bytes([value[at] ^ 1]) + value[at + 1 :] for at in places]
+            changes += [value + b"\0", *([value[:-1], value[:-65], b""] if value else [])]
+        for changed in (*changes, value):
+            edit(path, f"UPDATE blocks SET {column} = ? {where}", changed)  # noqa: S608
+            status, said = ledger("verify", path)
+            assert (status, f"block {height}:" in said) == (changed != value, changed != value)
+
+
+@pytest.mark.parametrize("height", [1, 2, 4, 5])
+def test_a_removed_block_is_named(ledger, path, height):
+    edit(path, "DELETE FROM blocks WHERE height = ?", height)
+    status, said = ledger("verify", path)
+    assert (status, f"block {height}" in said, "missing" in said) == (1, True, True)
+
+
+def test_show_and_balance_say_what_is_recorded(ledger, path):
+    shown = [json.loads(line) for line in ledger("show", path, "--json")[1].splitlines()]
+    assert [one["kind"] for one in shown[:4]] == ["payment", "evidence", "transfer", "charter"]
+    assert "server-0 is barred" in ledger("show", path, "--since", 2)[1].splitlines()[0]
+    assert ledger("balance", path, "server-0")[1].split()[1:] == [
+        "0.000250",
+        "server-0",
+        "(barred)",
+    ]
+    assert json.loads(ledger("balance", path, "--json")[1])[SERVERS[1].id.hex()] == {
+        "name": None,
+        "balance": "0.000005",
+        "barred": False,
+    }
+    assert "did you mean 'server-0'" in ledger("balance", path, "server0")[1]
+
+
+def test_what_is_no_ledger_is_refused_in_one_line(ledger, tmp_path):
+    (tmp_path / "text").write_text("no database" * 20)
+    edit(tmp_path / "other", "CREATE TABLE blocks (height)")
+    for name in ("text", "other", "absent", "."):
+        status, said = ledger("export", tmp_path / name, tmp_path / "out")
+        assert (status, said.count("\n"), str(tmp_path / name) in said) == (2, 1, True)
+    assert sorted(one.name for one in tmp_path.iterdir()) == ["other", "text"]
+
+
+def test_old_eras_are_dropped_and_an_archive_keeps_them(ledger, tmp_path, path):
+    own, archive, late = (tmp_path / name for name in ("own", "archive", "late"))
+    chamber = on_file(own, keep_eras=2, era_entries=3)
+    grow(chamber, 2)
+    ledger("export", own, late)
+    for _ in range(4):
+        assert ledger("export", own, archive)[0] == 0  # while the member has it open
+        grow(chamber, 3)
+    assert heights(own) == [10, 11, 12, 13, 14]
+    assert heights(archive) == list(range(1, 12))
+    assert "ends at block 2" in ledger("export", own, late)[1]
+    assert "another ledger" in ledger("export", path, late)[1]
+    assert "another ledger" in ledger("export", path, archive)[1]
+    assert heights(late) == [1, 2]
+    chamber.seats[0].disk.file.close()
+
+
+def test_a_kill_at_any_moment_loses_nothing_final(tmp_path):
+    path, rng, final = tmp_path / "ledger.sqlite", random.Random(0), 0
+    command = [sys.executable, "-m", "tests.support.ledgers", path]
+    for _ in range(8):
+        root = Path(__file__).parents[4]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=root) as member:
+            lines = [member.stdout.readline() for _ in range(3)]
+            time.sleep(rng.uniform(0, 0.05))
+            member.kill()
+            lines += member.stdout.readlines()
+        assert int(lines[0].split()[0]) >= final
+        height, announced = [line for line in lines if line.endswith("\n")][-1].split()
+        stored = {one.final.height: content_hash(one.final.block) for one in read_ledger(path)}
+        final = int(height)
+        assert stored[final].hex() == announced
