@@ -13,6 +13,7 @@ BROKER, GNSS, CAN, API = "broker", "gnss", "can", "api"
 
 # In the run's folder on a board.
 WHEEL, CONFIG, BOARD, SOCKET = "build.whl", "agent.toml", "board.json", "agent.sock"
+STATE = "state"
 
 
 class _Message(Struct, frozen=True, tag=True):
@@ -49,7 +50,7 @@ class Ping(_Message, frozen=True):
 
 
 class Put(_Message, frozen=True):
-    """A piece of a file in the run's folder."""
+    """A piece of a file: for the run's folder, or from the state of an agent that has ended."""
 
     path: str
     offset: int

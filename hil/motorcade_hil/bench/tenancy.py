@@ -2,12 +2,11 @@
 
 import asyncio
 import hashlib
-import os
 import shutil
 import zipfile
 from pathlib import Path
 
-from motorcade_hil.bench import messages
+from motorcade_hil.bench import files, messages
 from motorcade_hil.bench.line import PIECE_BYTES, Line
 from motorcade_hil.bench.tunnels import Tunnels
 from motorcade_hil.runtimes.child import Child
@@ -57,7 +56,7 @@ class Tenancy:
             case messages.Data() | messages.Connect():
                 self.tunnels.on_message(message)
             case messages.Put():
-                self._put(message)
+                files.store(self._root, message)
             case messages.Install():
                 self._install(message.sha256)
             case messages.Start():
@@ -66,15 +65,6 @@ class Tenancy:
                 (self._child.kill if message.kill else self._child.ask_to_stop)()
             case messages.Reboot():
                 raise RebootWanted
-
-    def _put(self, piece: messages.Put) -> None:
-        path = (self._root / piece.path).resolve()
-        if not path.is_relative_to(self._root):
-            raise ConnectionError(f"the harness sent {piece.path!r}, outside the run's folder")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        mode = "ab" if piece.offset else "wb"
-        with open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(piece.data)
 
     def _install(self, sha256: str) -> None:
         wheel = self._root / messages.WHEEL
@@ -100,4 +90,7 @@ class Tenancy:
                     self._line.send(messages.Output(data))
                     await self._line.drain()
         child.wait()
+        state = self._root / messages.STATE
+        for path in filter(Path.is_file, state.rglob("*")):
+            await files.send(self._line, str(path.relative_to(state)), path.read_bytes())
         self._line.send(messages.Ended(child.last_words()[:1000]))

@@ -115,7 +115,7 @@ class AgentProcess:
             **msgspec.structs.asdict(station.settings),
             identity=home / "identity",
             socket=home / messages.SOCKET,
-            state_dir=home / "state",
+            state_dir=home / messages.STATE,
             broker=self._broker,
             gnss=feed.gnss_settings,
             can=can,

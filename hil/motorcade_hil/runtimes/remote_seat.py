@@ -3,16 +3,17 @@
 import asyncio
 import contextlib
 import dataclasses
+import shutil
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from motorcade.config import Config
-from motorcade_hil.bench import messages
+from motorcade_hil.bench import files, messages
 from motorcade_hil.bench.build import Build
 from motorcade_hil.bench.door import Arrival
-from motorcade_hil.bench.line import PIECE_BYTES, Line
+from motorcade_hil.bench.line import Line
 from motorcade_hil.bench.relocation import relocate
 from motorcade_hil.bench.settings import BenchSettings
 from motorcade_hil.bench.tunnels import Target, Tunnels
@@ -32,7 +33,7 @@ class Terms:
 
 
 class RemoteSeat(Seat):
-    """The agent's socket and log appear on this machine, as a local process's would."""
+    """The agent's socket, log and final state appear here, as a local process's would."""
 
     def __init__(  # noqa: PLR0913, PLR0917
         self,
@@ -64,7 +65,7 @@ class RemoteSeat(Seat):
         line.send(messages.Welcome(self._terms.run, self.station.name, self._lease_s))
         self._holding = asyncio.create_task(self._hold(line))
         # Queued whole, so that a boot that is cancelled cannot leave half an install.
-        for piece in _pieces(messages.WHEEL, self._terms.build.data):
+        for piece in files.pieces(messages.WHEEL, self._terms.build.data):
             line.send(piece)
         line.send(messages.Install(self._terms.build.sha256))
 
@@ -72,13 +73,12 @@ class RemoteSeat(Seat):
         if (line := self._line) is None:
             raise InvalidRunError(self.absent)
         self._served.update(served)
+        shutil.rmtree(self.home / messages.STATE, ignore_errors=True)  # only a copy of the board's
         extra = self._terms.settings.files
         there, shipped = relocate(config, self.home, self._hello, served, extra)
-        files = {name: path.read_bytes() for name, path in shipped.items()} | self._files(there)
-        for name, content in files.items():
-            for piece in _pieces(name, content):
-                line.send(piece)
-                await line.drain()
+        contents = {name: path.read_bytes() for name, path in shipped.items()}
+        for name, content in (contents | self._files(there)).items():
+            await files.send(line, name, content)
         if self._line is not line:
             raise InvalidRunError(self.absent)
         self._ended = asyncio.get_running_loop().create_future()
@@ -153,6 +153,8 @@ class RemoteSeat(Seat):
             case messages.Output():
                 with self.log.open("ab") as file:
                     file.write(message.data)
+            case messages.Put():
+                files.store(self.home / messages.STATE, message)
             case messages.Ended():
                 self._on_ended(message.last_words)
 
@@ -180,8 +182,3 @@ class BoardSeat(RemoteSeat):
     @property
     def _label(self) -> str:
         return f"board {self.name} (vehicle {self.station.name})"
-
-
-def _pieces(name: str, content: bytes) -> list[messages.Put]:
-    starts = range(0, len(content) or 1, PIECE_BYTES)
-    return [messages.Put(name, start, content[start : start + PIECE_BYTES]) for start in starts]

@@ -20,6 +20,7 @@ from motorcade.errors import InputError
 from motorcade_hil.bench.build import own_build
 from motorcade_hil.errors import InvalidRunError
 from tests.support.bench import Bench
+from tests.support.committees import yard
 from tests.support.processes import BIN, command, wait_for
 from tests.support.scenarios import fleet_of, read_run, write_scenario
 
@@ -230,3 +231,24 @@ def test_a_pairing_that_others_can_read_is_refused(bench):
     done = command("motorcade-hil", "board", bench.pairing("pi"), "--work", bench.work("pi"))
     assert done.returncode == 2
     assert "chmod 600" in done.stderr
+
+
+@pytest.mark.system
+def test_a_boards_ledger_outlasts_a_planned_reboot_and_comes_back(tmp_path, bench):
+    bench.power_on("pi")
+    top = {"bench": {"directory": str(bench.directory), "boards": {"m0": "pi"}}}
+    with yard(tmp_path, top=top) as fleet:
+
+        def blocks():
+            return fleet.status("m0").committee["blocks"]
+
+        before = fleet.wait_until(
+            lambda: fleet.submit("c0", "echo", bytes(1000)).result() and blocks(), 30
+        )
+        fleet.inject("tunnel", vehicles="m0")  # so that it cannot fetch the blocks again
+        fleet.inject("crash", vehicles="m0")()
+        fleet.wait_until(lambda: blocks() >= before, 30)
+        results = fleet.finish()
+    assert results.failures == []
+    assert results.summary["boards"][0]["reboots"] == 1
+    assert "m0.sqlite" in results.ledgers
