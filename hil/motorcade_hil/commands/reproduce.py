@@ -29,7 +29,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         help="add a policy to lto-ata or tsapo: a name, module:Class or file.py:Class",
     )
     add("--trace", type=Path, help="lto-ata's city: a trace, or a scenario for its [trace]")
-    add_seeds_and_jobs(parser, None, "100 for lto-ata, 16 for tsapo, 200 for coalition")
+    add_seeds_and_jobs(parser, None, "100 for lto-ata, 20 for tsapo, 200 for coalition")
 
 
 def run(args: argparse.Namespace) -> None:

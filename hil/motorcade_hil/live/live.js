@@ -30,8 +30,8 @@ function showRun(run) {
     [run.done, "done"],
     [figure(run.done ? run.missed / run.done : null, 100, 1, "%"), "missed"],
     ...Object.entries(run.busy).map(([channel, share]) => [figure(share, 100, 0, "%"), `${channel} load`]),
-    [figure(run.lag_s, 1000, 0, " ms"), "harness lag"],
-    ...(setting.runtime === "sim" ? [[figure(Number.isFinite(speed) ? speed : null, 1, 1, "×"), "real time"]] : []),
+    // Virtual time cannot be late, only slow.
+    setting.runtime === "sim" ? [figure(Number.isFinite(speed) ? speed : null, 1, 1, "×"), "real time"] : [figure(run.lag_s, 1000, 0, " ms"), "harness lag"],
   ];
   tiles.replaceChildren(...shown.map(([value, name]) => element("div", {}, element("b", {}, `${value}`), name)));
   state.textContent = [`${setting.runtime} runtime`, ...new Set(run.faults)].join(" · ");

@@ -59,7 +59,7 @@ class Show:
         self._due_s += (fleet.now_s - self._reached_s) / pace
         self._reached_s = fleet.now_s
         late_s = time.monotonic() - self._due_s
-        self._lag_s = max(late_s, 0.0) if pace < math.inf else 0.0
+        self._lag_s = max(late_s, 0.0)
         self._publish()
         if self._virtual:
             self._due_s += max(late_s - FORGIVEN_S, 0.0)

@@ -120,8 +120,15 @@ def _short(value: float | None) -> float | None:
 
 def _band(name: str, start: float, end: float, index: int) -> dict[str, Any]:
     return {
-        **{"type": "rect", "x0": start, "x1": end, "yref": "paper", "y0": 0, "y1": 1},
-        **{"layer": "below", "fillcolor": "#00000010", "line": {"width": 1, "color": "#ccc"}},
+        "type": "rect",
+        "x0": start,
+        "x1": end,
+        "yref": "paper",
+        "y0": 0,
+        "y1": 1,
+        "layer": "below",
+        "fillcolor": "#00000010",
+        "line": {"width": 1, "color": "#ccc"},
         "label": {
             "text": "<br>" * (index % 3) + _literal(name),  # neighbours take turns at the top
             "textposition": "top left",

@@ -9,6 +9,8 @@ const KEY = [
 ];
 const SMALLEST_VIEW_M = 120;
 const FASTEST_MPS = 100;
+const MANY_STEPS = 2000;
+const REPAVE_MS = 300;
 
 function element(name, properties = {}, ...children) {
   const made = Object.assign(document.createElement(name), properties);
@@ -141,12 +143,9 @@ class RoadMap {
     if (canvas.width !== size.width || canvas.height !== size.height) Object.assign(canvas, size);
     this.aim();
     if (!this.camera) return;
-    const view = JSON.stringify([this.camera, size]);
-    if (view !== this.paved) this.pave(size, density);
-    this.paved = view;
     pen.setTransform(density, 0, 0, density, 0, 0);
-    pen.drawImage(this.backdrop, 0, 0, this.width, this.height);
-    const radius = Math.min(Math.max(2.4 * this.camera.scale, 2.6), 7);
+    this.drawRoads(size, density);
+    const radius = Math.min(Math.max(2 + 1.2 * this.camera.scale, 2.6), 7);
     const { links = [], tasks = [], open = [], faulty = [], coalitions = [] } = scene;
     const missed = tasks.filter((task) => task[2]);
     this.lines(links, INK.link, 1);
@@ -170,12 +169,29 @@ class RoadMap {
     }
   }
 
+  /** A city's roads are too many to draw at every frame, so their old picture is moved meanwhile. */
+  drawRoads(size, density) {
+    const { backdrop, camera, pen } = this;
+    const resized = backdrop.width !== size.width || backdrop.height !== size.height || !this.paved;
+    if (resized || ["x", "y", "scale"].some((key) => camera[key] !== this.paved[key])) {
+      if (resized || this.roads.length < MANY_STEPS) this.pave(size, density);
+      else this.repaving ??= setTimeout(() => { this.repaving = this.paved = null; this.draw(); }, REPAVE_MS);
+    }
+    const [x, y] = this.toPixel([this.paved.x, this.paved.y]);
+    const [width, height] = [this.width, this.height].map((length) => length * camera.scale / this.paved.scale);
+    pen.clearRect(0, 0, this.width, this.height);
+    pen.drawImage(backdrop, x - width / 2, y - height / 2, width, height);
+    const power = 10 ** Math.floor(Math.log10(120 / camera.scale));
+    const bar_m = power * ([5, 2].find((times) => times * power * camera.scale <= 120) ?? 1);
+    Object.assign(pen, { fillStyle: "#566170", font: "11px system-ui, sans-serif" });
+    pen.fillRect(10, this.height - 10, bar_m * camera.scale, 2);
+    pen.fillText(bar_m < 1000 ? `${bar_m} m` : `${bar_m / 1000} km`, 10, this.height - 15);
+  }
+
   pave(size, density) {
     const pen = Object.assign(this.backdrop, size).getContext("2d");
-    const { scale } = this.camera;
+    const { scale } = this.paved = this.camera;
     pen.scale(density, density);
-    pen.fillStyle = "#fbfcfd";
-    pen.fillRect(0, 0, this.width, this.height);
     Object.assign(pen, { strokeStyle: "#d9dee4", lineWidth: Math.max(3.4 * scale, 2.5), lineCap: "round" });
     for (const step of this.roads) {
       const [[x0, y0], [x1, y1]] = step.map((end) => this.toPixel(end));
@@ -185,11 +201,6 @@ class RoadMap {
       pen.lineTo(x1, y1);
       pen.stroke();
     }
-    const power = 10 ** Math.floor(Math.log10(120 / scale));
-    const bar_m = power * [5, 2, 1].find((times) => times * power * scale <= 120);
-    Object.assign(pen, { fillStyle: "#566170", font: "11px system-ui, sans-serif" });
-    pen.fillRect(10, this.height - 10, bar_m * scale, 2);
-    pen.fillText(bar_m < 1000 ? `${bar_m} m` : `${bar_m / 1000} km`, 10, this.height - 15);
   }
 
   lines(pairs, strokeStyle, lineWidth, dash = []) {

@@ -124,8 +124,8 @@ def _regret(run: StoredRun) -> Iterator[Series]:
 
 def _stages(runs: Runs) -> Chart:
     groups: dict[str, list[TaskRow]] = {}
-    for run, task in ((run, task) for run in runs for task in run.tasks):
-        if task.outcome != "failed":
+    for run in runs:
+        for task in (task for task in run.tasks if task.outcome != "failed"):
             place = "run here" if task.server == task.vehicle else "offloaded"
             groups.setdefault(f"{run.label} {place}" if len(runs) > 1 else place, []).append(task)
     rows = sorted(groups)

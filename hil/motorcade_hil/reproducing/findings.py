@@ -18,6 +18,7 @@ from motorcade_hil.pages.document import document, section, table, tag
 from motorcade_hil.results import spreadsheet
 
 FORMAT = 1
+NEGLIGIBLE = 0.05  # percent: it would be printed as 0.0
 RECORD = "reproduction.json"
 FILES = (RECORD, "claims.csv", "figures.csv", "report.html")
 CLAIM_COLUMNS = ("figure", "claim", "paper", "measured", "verdict")
@@ -45,14 +46,21 @@ class Claim:
             if -self.within <= low and high <= self.within:
                 return "holds"
             return "opposite" if low > self.within or high < -self.within else "not shown"
-        if low > 0:
-            return "holds" if high >= (self.size or 0) else "smaller"
-        return "opposite" if high < 0 else "not shown"
+        if low > NEGLIGIBLE:
+            size = self.size or 0.0
+            return "holds" if low >= size else "compatible" if high >= size else "smaller"
+        return "opposite" if high < -NEGLIGIBLE else "not shown"
 
     def row(self) -> list[str]:
         mean, margin = mean_and_margin(self.values)
         paper = f"{self.size:g}%" if self.size else "about 0" if self.within else "above 0"
-        return [self.figure, self.text, paper, f"{mean:.1f}% ± {margin:.1f}", self.verdict]
+        return [
+            self.figure,
+            self.text,
+            paper,
+            f"{round(mean, 1) + 0.0:.1f}% ± {margin:.1f}",
+            self.verdict,
+        ]
 
 
 @dataclass(frozen=True)
@@ -109,9 +117,9 @@ def write(out: Path, findings: Findings, command: str) -> None:
         for one in findings.claims
     )
     verdicts = (
-        "± and the bands are 95% intervals over seeds. A claim holds if its interval is above zero "
-        "and reaches the paper's figure; is smaller if it is above zero but falls short; is "
-        "opposite if it is below zero; and otherwise is not shown."
+        "± and the bands are 95% intervals over seeds. A claim holds if its whole interval is above "
+        "zero and the paper's figure. Above zero, it is compatible if the interval contains that "
+        "figure, and smaller if it falls short. Below zero it is opposite, and otherwise not shown."
     )
     body = tag(
         "main",

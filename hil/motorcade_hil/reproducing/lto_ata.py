@@ -142,12 +142,12 @@ def _claims(runs: dict[str, Courses], city: dict[str, list[float]]) -> Iterator[
         yield Claim(
             "city", f"less delay than {rival}", percent_below(city[OURS], city[rival]), size
         )
-    for label in city:
+    for label, delays in city.items():
         if label not in {OURS, INFORMED, *RIVALS}:
             whose = f"{label} has less"
             yield Claim("not in it", f"{whose} regret than {OURS}", below(regret, label, OURS))
             yield Claim(
-                "not in it", f"{whose} delay in the city", percent_below(city[label], city[OURS])
+                "not in it", f"{whose} delay in the city", percent_below(delays, city[OURS])
             )
 
 

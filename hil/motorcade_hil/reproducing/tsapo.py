@@ -15,7 +15,7 @@ from motorcade_hil.reproducing.players import lineup
 from motorcade_hil.reproducing.request import Request
 from motorcade_hil.reproducing.tsapo_world import FIGURES, JOIN_UNTIL, ROUNDS, Manner
 
-SEEDS = 16
+SEEDS = 20
 OURS, BLIND, ELIMINATION = "tsapo", "tsapo, blind", "successive-elimination"
 SERIAL = ("ucb1", "greedy")
 RIVALS = (ELIMINATION, *SERIAL, "genetic")
@@ -32,6 +32,7 @@ READING = [
     f"another is idle. `{BLIND}` is the same code, not told of them: the paper's own objective.",
     "ucb1 and greedy place one task at a time, as in the paper's figure 3. The others place a "
     "round's tasks together, and learn at its end. All baselines are our reconstructions.",
+    "Every policy has tried each server once before it is counted. All servers claim one speed.",
     "The paper gives no limits, so each task's is what a server drawn at random would need. A task "
     "is dropped if its service time or its cost is over that.",
     "In figure 6, one member for each algorithm scores every plan by its true response time and "

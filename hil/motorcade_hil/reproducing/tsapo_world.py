@@ -54,16 +54,20 @@ class World:
         self.online = list(range(SERVERS))
         self.now_s = 0.0
 
-    def rounds(self, count: int) -> Iterator[list[Job]]:
-        rng = self._rng
+    def rounds(self, count: int, players: Sequence[Player]) -> Iterator[list[Job]]:
+        """A new server is tried once, uncounted; or a bandit would send it a whole batch."""
+        rng, tried = self._rng, 0
         for number in range(1, count + 1):
             if self._churn and number <= JOIN_UNTIL and number % JOIN_EVERY == 0:
                 self.online.append(len(self.online))
             elif self._churn and number > JOIN_UNTIL:
                 self.online = [n for n in self.online if n < STABLE or rng.random() > LEAVE_CHANCE]
-            ranges = np.transpose([SIZE_MB, RATE_MB_S, PRICE_PER_MB, (-NOISE, NOISE), (0, 1)])
-            draws = rng.uniform(*ranges, (max(rng.poisson(TASKS_A_ROUND), 1), 5)).tolist()
-            yield [self._job(*draw) for draw in draws]
+            newcomers = [one for one in self.online if one >= tried]
+            tried += len(newcomers)
+            for job, newcomer in zip(self._jobs(len(newcomers)), newcomers, strict=True):
+                for player in players:
+                    self.teach(player, job, newcomer)
+            yield self._jobs(max(rng.poisson(TASKS_A_ROUND), 1))
 
     def situation(self, job: Job) -> Situation:
         return Situation(self.now_s, job.task, [self.servers[number] for number in self.online])
@@ -93,6 +97,10 @@ class World:
         sums, length_s = [sum(column) for column in zip(*rows, strict=True)], max(busy_s.values())
         return [*sums, length_s, 1 - sums[0] / (length_s * len(self.online)), len(jobs)]
 
+    def _jobs(self, count: int) -> list[Job]:
+        lows, highs = np.transpose([SIZE_MB, RATE_MB_S, PRICE_PER_MB, (-NOISE, NOISE), (0, 1)])
+        return [self._job(*draw) for draw in self._rng.uniform(lows, highs, (count, 5)).tolist()]
+
     def _job(self, size_mb: float, rate: float, price: float, noise: float, kind: float) -> Job:
         """Its limit is what it would take on a server drawn at random."""
         share, by_cost = size_mb / REFERENCE_MB, self._mixed and kind < 0.5
@@ -107,7 +115,7 @@ def play(
 ) -> NDArray[np.float64]:
     """FIGURES for each round, with one policy that wins every vote."""
     world, player, rows = World(seed, mixed=mixed, churn=churn), Player(offload, seed), []
-    for jobs in world.rounds(ROUNDS):
+    for jobs in world.rounds(ROUNDS, [player]):
         if manner == "serial":
             plan = []
             for job in jobs:
@@ -132,7 +140,7 @@ def election(
     weights = (delay_weight + rng.uniform(-0.1, 0.1, len(labels))).tolist()
     players = [Player(offload, seed, label) for label, offload in members.items()]
     wins = [0] * len(labels)
-    for jobs in world.rounds(rounds):
+    for jobs in world.rounds(rounds, players):
         batch = [world.situation(job) for job in jobs]
         proposed = [player.assign(batch) for player in players]
         figures = [world.figures(jobs, plan, serial=False) for plan in proposed]

@@ -1,0 +1,134 @@
+import csv
+import socket
+import subprocess
+
+import psutil
+import pytest
+
+from motorcade.errors import InputError
+from motorcade_hil.fleet import Fleet
+from motorcade_hil.scenario import load_scenario
+from motorcade_hil.sweeping import cluster, grid
+from motorcade_hil.sweeping.sweep import Sweep
+from tests.support.processes import BIN, command, wait_for
+from tests.support.scenarios import write_scenario
+
+GRID = ("--vary", "offload.policy=local,lto-ata", "radio.tx_dbm=-10,20", "--seeds", "3")
+
+
+@pytest.fixture(scope="module")
+def scenario(tmp_path_factory):
+    return write_scenario(tmp_path_factory.mktemp("sweep"), tasks_per_s=2, duration_s=8)
+
+
+def sweep(scenario, out, *more):
+    done = command("motorcade-hil", "sweep", scenario, *GRID, "--out", out, *more)
+    assert done.returncode == 0, done.stderr
+    return (out / "sweep.csv").read_text(), done.stderr
+
+
+@pytest.fixture(scope="module")
+def table(scenario):
+    return sweep(scenario, scenario.parent / "whole", "--jobs", 2)[0]
+
+
+def test_each_row_is_what_that_run_gives_alone(scenario, table):
+    rows = list(csv.DictReader(table.splitlines()))
+    assert len(rows) == 12
+    row = rows[7]
+    assert (row["offload.policy"], row["radio.tx_dbm"], row["seed"]) == ("lto-ata", "-10", "2")
+    with Fleet(load_scenario(scenario, ["radio.tx_dbm=-10", "seed=2"])) as fleet:
+        alone = fleet.run().summary["tasks"]
+    assert float(row["tasks.delay_mean_s"]) == round(alone["delay_mean_s"], 6)
+
+
+def test_a_killed_sweep_leaves_no_worker_and_resumes_to_the_same_table(scenario, table, tmp_path):
+    arguments = [BIN / "motorcade-hil", "sweep", scenario, *GRID, "--out", tmp_path, "--jobs", "1"]
+    with subprocess.Popen(arguments, stderr=subprocess.DEVNULL) as first:
+        wait_for(lambda: len(list(tmp_path.glob("sweep-runs/*.json"))) >= 2)
+        workers = psutil.Process(first.pid).children()
+        first.kill()
+
+    def is_gone(worker):
+        try:
+            return worker.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    wait_for(lambda: all(map(is_gone, workers)))
+    damaged, *kept = tmp_path.glob("sweep-runs/*.json")
+    damaged.write_text("{")
+    resumed, progress = sweep(scenario, tmp_path)
+    assert f"12 runs, {len(kept)} done before" in progress
+    assert resumed == table
+
+
+@pytest.mark.system
+def test_a_dask_cluster_gives_the_same_table(scenario, table, tmp_path):
+    from distributed import LocalCluster
+
+    quiet = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **quiet) as workers:
+        ours = [psutil.Process(), *psutil.Process().children()]
+        listening = [c for one in ours for c in one.net_connections() if c.status == "LISTEN"]
+        assert {connection.laddr.ip for connection in listening} == {"127.0.0.1"}
+        there, _ = sweep(scenario, tmp_path / "out", "--scheduler", workers.scheduler_address)
+        assert workers.scheduler.n_tasks >= 12
+    assert there == table
+
+
+@pytest.mark.system
+def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
+    monkeypatch.setattr(cluster, "CONNECT_S", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(InputError, match=r"--scheduler tcp://127\.0\.0\.1:\d+: Timed out"):
+            list(cluster.as_they_end([], f"tcp://127.0.0.1:{deaf.getsockname()[1]}"))
+
+
+def test_a_result_is_kept_only_while_its_scenario_and_files_are_the_same(tmp_path):
+    path = write_scenario(tmp_path)
+
+    def key(*overrides):
+        return grid.plan(path, {}, overrides, range(1, 2))[0].key
+
+    first = key()
+    assert first == key() == key("radio.tx_dbm=20") != key("radio.tx_dbm=10")
+    with (tmp_path / "trace.csv").open("a") as trace:
+        trace.write("late,5,0,0\n")
+    assert key() != first
+
+
+def test_commas_within_a_value_do_not_split_it():
+    axes = grid.parse_axes(["Tasks.Size_Mbit=[0.2, 1], 2", 'a="x,y",{b=1,c=2}'])
+    assert axes == {"tasks.size_mbit": ["[0.2, 1]", "2"], "a": ['"x,y"', "{b=1,c=2}"]}
+
+
+@pytest.mark.parametrize(
+    ("axes", "words"),
+    [
+        (["offload.policy"], "expected table.key=VALUE"),
+        (["radio.tx_dbm=1,1"], "twice"),
+        (["seed=1,2"], "--seeds"),
+        (["radio.txdbm=1"], "did you mean 'tx_dbm'"),
+        (["offload.policy=local,ucb"], "offload.policy=ucb seed=1: .*did you mean"),
+        (["fleet.runtime=process"], "virtual time"),
+        ([f"k{n}=0,1,2,3,4,5,6,7,8,9" for n in range(9)], "the most is"),
+    ],
+)
+def test_a_bad_grid_is_refused_before_anything_runs(scenario, axes, words):
+    with pytest.raises(InputError, match=words):
+        grid.plan(scenario, grid.parse_axes(axes), [], range(1, 2))
+
+
+def test_a_table_that_is_not_from_a_sweep_is_not_written_over(tmp_path):
+    (tmp_path / "sweep.csv").write_text("mine")
+    with pytest.raises(InputError, match="not from a sweep"):
+        Sweep(tmp_path, [], [])
+
+
+def test_an_unmet_expectation_fails_the_sweep_and_is_in_its_row(scenario, tmp_path):
+    limits = ("--vary", "expect.min_submitted=0,999", "--out", tmp_path, "--jobs", 1)
+    assert command("motorcade-hil", "sweep", scenario, *limits).returncode == 1
+    rows = csv.DictReader((tmp_path / "sweep.csv").read_text().splitlines())
+    assert [row["verdict"] for row in rows] == ["passed", "failed"]
