@@ -34,8 +34,8 @@ class Oracle(Policy):
     class Options(Settings, frozen=True):
         """The weights of delay caused to others, and of time on a shared channel."""
 
-        courtesy: NonNegative = 1.5
-        airtime: NonNegative = 1.5
+        courtesy: NonNegative = 2.0
+        airtime: NonNegative = 2.5
 
     reconsiders = True
     world: World

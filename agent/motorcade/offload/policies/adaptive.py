@@ -35,8 +35,8 @@ class Adaptive(Policy):
         """docs/policies.md explains each."""
 
         courtesy: NonNegative = 1.5  # the weight of delay caused to others
-        airtime: NonNegative = 1.5  # the weight of time on the link
-        spread: NonNegative = 0.15  # the share of delay given up to avoid the most used server
+        airtime: NonNegative = 2.5  # the weight of time on the link
+        spread: NonNegative = 0.3  # the share of delay given up to avoid the most used server
         patience: NonNegative = 1.5  # times the expected delay, before a hedge
         trials: Share = 0.1  # of tasks, at most
         delay_per_cost_s: NonNegative = 0.0
@@ -80,7 +80,9 @@ class Adaptive(Policy):
         # A decline costs the round trip, and the rival may decline too.
         room = int(max(min((rival_s + 3 * self._link.decline_s - score_s) / step_s, MAX_AHEAD), 0))
         max_queue = server.workers - 1 + min(max(ahead, 0) + room, MAX_AHEAD)
-        hedge_s = self.options.patience * (own_s + min(room, 1) * step_s / 4) + 0.02
+        # Time on the link varies more than a run does, and a hedge would add to its load.
+        sending_s = task.size_bytes * (self._link.byte_s or ASSUMED_BYTE_S)
+        hedge_s = self.options.patience * (own_s + sending_s + min(room, 1) * step_s / 4) + 0.02
         return Choice(server, max_queue, hedge_s, trial)
 
     def learn(self, observation: Observation) -> None:

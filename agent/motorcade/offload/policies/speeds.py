@@ -6,7 +6,6 @@ an accelerator is known after one run.
 """
 
 import math
-from statistics import median
 
 from msgspec import Struct
 
@@ -20,7 +19,8 @@ NOISE_VARIANCE = 0.04  # of a run that had a worker to itself
 SHARED_VARIANCE = 0.3  # the most that waiting adds to that
 SURPRISE = 2.7  # standard deviations
 MAX_RAISE = 2.5  # the most by which a fall in claimed load is believed before it is seen
-FIRST_RUNS = 8
+FIRST_RUNS = 5
+BOAST = 1.2  # times the highest claim that has proved true
 
 
 class Belief(Struct, array_like=True, gc=False):
@@ -41,27 +41,41 @@ class Speeds(Struct, array_like=True):
     first_runs: list[float] = []
     usual: float = 1.0  # the factor to expect of a newcomer
     top_hz: float = 0.0  # the highest claim that has proved true
-    credulity: float = 0.5  # the power to which a claim beyond that is believed
+    boasting: float = 1.0  # the further factor to expect of one that claims well beyond that
     cycles: float = 0.0  # of a typical task
     tasks: int = 0
 
     def newcomer_hz(self, claimed_hz: float) -> float:
-        if claimed_hz > self.top_hz > 0:
-            claimed_hz = self.top_hz * (claimed_hz / self.top_hz) ** self.credulity
+        if claimed_hz > BOAST * self.top_hz > 0:
+            claimed_hz = BOAST * self.top_hz * (claimed_hz / self.top_hz) ** 0.1 / self.boasting
         return claimed_hz / self.usual
 
-    def speed_hz(self, server: Candidate) -> float:
-        claimed_hz = server.capacity_hz * (1 - server.load)
-        belief = self.beliefs.get(server.id)
-        if belief is None:
-            return claimed_hz / self.usual if server.local else self.newcomer_hz(claimed_hz)
-        return min(claimed_hz, belief.ceiling_hz) / belief.factor
+    def local_hz(self, local: Candidate) -> float:
+        belief = self.beliefs.get(local.id)
+        return local.capacity_hz * (1 - local.load) / (belief.factor if belief else self.usual)
+
+    def runs_s(
+        self, servers: list[Candidate], cycles: float
+    ) -> tuple[list[float], Candidate | None]:
+        """How long each neighbour should take for that work, and which has been used most."""
+        runs, favourite, most, find = [], None, 0, self.beliefs.get
+        for server in servers:
+            claimed_hz = server.capacity_hz * (1.0 - server.load)
+            if (belief := find(server.id)) is None:
+                runs.append(cycles / self.newcomer_hz(claimed_hz))
+                continue
+            believed_hz = claimed_hz if claimed_hz < belief.ceiling_hz else belief.ceiling_hz  # noqa: FURB136, RUF100
+            runs.append(cycles * belief.factor / believed_hz)
+            if belief.picks > most:
+                favourite, most = server, belief.picks
+        return runs, favourite
 
     def observe(self, server: Candidate, slowness: float, shared: float, *, finished: bool) -> None:
         """`shared` is the part of `slowness` that the server puts down to other tasks."""
         claimed_hz = server.capacity_hz * (1 - server.load)
         known = self.beliefs.get(server.id)
         belief = known or Belief(math.log(self.usual), PRIOR_VARIANCE, self.usual, claimed_hz)
+        boasts = known is None and not server.local and claimed_hz > BOAST * self.top_hz
         belief.slowness += max(math.log(claimed_hz / belief.ceiling_hz), 0.0)
         error = slowness - belief.slowness
         if finished or error > 0:  # an unfinished run shows only that it is no faster
@@ -74,6 +88,10 @@ class Speeds(Struct, array_like=True):
             gain = variance / (variance + noise)
             belief.slowness += gain * error
             belief.variance = (1 - gain) * variance
+        if known is None and not finished and not server.local:  # so the doubt about it stands
+            belief.slowness = max(
+                belief.slowness, math.log(claimed_hz / self.newcomer_hz(claimed_hz))
+            )
         belief.slowness = min(max(belief.slowness, -30.0), 30.0)
         belief.factor = math.exp(belief.slowness)
         belief.ceiling_hz = min(server.capacity_hz, MAX_RAISE * claimed_hz)
@@ -83,8 +101,11 @@ class Speeds(Struct, array_like=True):
         true = belief.factor < 1.4 * self.usual
         if known is None and (finished or not true):
             self.first_runs = [*self.first_runs[1 - FIRST_RUNS :], slowness - shared]
-            self.usual = math.exp(median([0.0, 0.0, *self.first_runs]))
-            if claimed_hz > self.top_hz:
-                self.credulity = min(max(self.credulity + (0.1 if true else -0.7), -1.0), 1.0)
+            # Below the middle: liars are tried first, since they claim most.
+            ranked = sorted([0.0, 0.0, *self.first_runs])
+            self.usual = math.exp(ranked[len(ranked) // 3])
+            if boasts:
+                shown = min(belief.factor / self.usual, 4.0)
+                self.boasting = self.boasting**0.7 if true else max(self.boasting, shown)
         if true and finished:
             self.top_hz = max(self.top_hz, claimed_hz)
