@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from motorcade.runtime.silence import input_trouble
 from motorcade.status import Neighbour, Status
@@ -52,6 +53,8 @@ def _facts(status: Status) -> Iterator[tuple[str, str]]:
     yield "services", " ".join(capacity.services) or "none"
     if error := shell["process"]["storage_error"]:
         yield "storage", error
+    if status.committee is not None:
+        yield "committee", _committee(status.committee)
     counts = defaultdict(list, tasks=[f"{status.pending} waiting"])
     for name, count in status.counters.items():
         group, _, event = name.partition(".")
@@ -59,6 +62,18 @@ def _facts(status: Status) -> Iterator[tuple[str, str]]:
     for group in ("tasks", "declined", "dropped"):
         if counts[group]:
             yield group, ", ".join(counts[group])
+
+
+def _committee(known: dict[str, Any]) -> str:
+    parts = ["charter {charter}, {in_reach} of {members} members in reach".format(**known)]
+    if known["spendable_micro"] is not None:
+        parts.append(f"balance {known['spendable_micro'] / 1e6:.6f}")
+    parts.append(f"{known['unsettled']} entries unsettled, {len(known['barred'])} servers barred")
+    if known["blocks"] is not None:
+        parts.append(f"{known['blocks']} blocks")
+    if known["fault"]:
+        parts.append(f"LEDGER DAMAGED at {known['fault']}; move ledger.sqlite away, and restart")
+    return ", ".join(parts)
 
 
 def _position(status: Status) -> str:
