@@ -139,8 +139,14 @@ class Placer:
         chosen = choice.server if choice else None if hedge else situation.local
         options = [
             Option(
-                *(one.name, one.local, one == chosen),
-                *(one.capacity_hz, one.load, one.queue, one.distance_m, scores.get(one.id)),
+                name=one.name,
+                local=one.local,
+                chosen=one == chosen,
+                capacity_hz=one.capacity_hz,
+                load=one.load,
+                queue=one.queue,
+                distance_m=one.distance_m,
+                score=scores.get(one.id),
             )
             for one in (*candidates, situation.local)
             if one is not None
