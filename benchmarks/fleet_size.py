@@ -1,12 +1,16 @@
 """The largest fleets of processes and of containers that keep lag under 10 ms at p99.
 
-Every vehicle beacons ten times a second on one stretch of highway, where nearly all hear each
-other, and one in ten submits a task every two seconds.
+Every vehicle beacons ten times a second on one stretch of highway, and one in ten submits a task
+every two seconds. A fleet is carried only if no task fails, and if it hears over 90% of the beacons
+that it does in virtual time: one that is short of CPU sends in bursts, which collide. `status` is
+the median time that an agent takes to answer, which lag does not cover.
 """
 
 import argparse
+import itertools
 import os
 import shutil
+import statistics
 import sys
 import time
 from pathlib import Path
@@ -19,12 +23,8 @@ from motorcade_hil.fleet import Fleet
 from motorcade_hil.scenario import Scenario
 
 LIMIT_S = 0.010
+MIN_HEARD = 0.9
 SIZES = {"process": [10, 25, 40, 50, 60, 75, 100], "container": [4, 8, 12, 16, 24, 32, 48]}
-
-
-def family_cpu_s():
-    """Of the broker, the agents and their workers; a container's processes are not among them."""
-    return sum(sum(one.cpu_times()[:2]) for one in psutil.Process().children(recursive=True))
 
 
 def measure(runtime, vehicles, args):
@@ -36,27 +36,42 @@ def measure(runtime, vehicles, args):
         "fleet": {"runtime": runtime, "broker": args.broker, "group": groups},
     }
     scenario = settings.convert(Scenario, table, "benchmark", Path(), args.set)
-    load, began_s = os.getloadavg()[0], time.monotonic()
+    with Fleet(
+        settings.convert(Scenario, table, "benchmark", Path(), ["fleet.runtime=sim"])
+    ) as sim:
+        ideal = sim.run().summary["beacons"]["received"]
+    load, began_s, answers_s = os.getloadavg()[0], time.monotonic(), []
     with Fleet(scenario) as fleet:
         start_s = time.monotonic() - began_s
         psutil.cpu_percent()
-        own_s, family_s = time.process_time(), family_cpu_s()
-        fleet.advance(args.seconds)
+        own_s = time.process_time()
+        names = itertools.cycle(fleet.vehicles)
+        while fleet.now_s < args.seconds:
+            asked_s = time.monotonic()
+            fleet.status(next(names))
+            answers_s.append(time.monotonic() - asked_s)
+            fleet.advance(0.2)
         busy, own_s = psutil.cpu_percent(), time.process_time() - own_s
-        family_s = family_cpu_s() - family_s
         summary = fleet.finish().summary
-    lag, tasks = summary["lag"], summary["tasks"]
-    carried = lag["p99_s"] < LIMIT_S and summary["verdict"] == "passed" and not tasks["failed"]
-    lags = (lag[f"{kind}_p99_s"] * 1000 for kind in ("clock", "frames", "broker"))
-    print(
-        f"{runtime:<10}{vehicles:>5}{''.join(f'{one:>8.1f}' for one in lags)}"
-        f"{summary['beacons']['received'] / args.seconds:>9,.0f}"
-        f"{tasks['failed']:>4}/{tasks['submitted']:<4}{own_s / args.seconds:>7.2f}"
-        f"{family_s / args.seconds:>9.2f}{busy / 100 * os.cpu_count():>8.2f}"
-        f"{start_s:>8.1f}{load:>6.1f}  {'yes' if carried else 'no'}",
-        flush=True,
+    lag, heard = summary["lag"], summary["beacons"]["received"] / ideal
+    sound = summary["verdict"] == "passed" and not summary["tasks"]["failed"] and heard > MIN_HEARD
+    carried = sound and lag["p99_s"] < LIMIT_S
+    row = (
+        *(f"{lag[f'{kind}_p99_s'] * 1000:.1f}" for kind in ("clock", "frames", "broker")),
+        f"{statistics.median(answers_s) * 1000:.1f}",
+        f"{heard:.0%}",
+        summary["tasks"]["failed"],
+        f"{own_s / args.seconds:.2f}",
+        f"{busy / 100 * os.cpu_count():.2f}",
+        f"{start_s:.1f}",
+        f"{load:.1f}",
     )
+    show(runtime, vehicles, *row, "yes" if carried else "no")
     return carried
+
+
+def show(runtime, *cells):
+    print(f"{runtime:<9}", *(f"{cell:>8}" for cell in cells), flush=True)
 
 
 def largest(runtime, args):
@@ -78,9 +93,9 @@ def main(arguments=()):
     parser.add_argument("--set", nargs="+", default=[], metavar="table.key=VALUE")
     args = parser.parse_args(arguments)
     print(f"{os.cpu_count()} cores, {args.broker} broker; lag at p99 in ms, CPU in cores")
-    print(
-        "runtime    size   clock  frames  broker  heard/s  failed harness children machine"
-        " start_s  load  carried"
+    show(
+        *("runtime", "size", "clock", "frames", "broker", "status", "heard", "failed"),
+        *("harness", "machine", "start_s", "load", "carried"),
     )
     for runtime in args.runtime:
         try:

@@ -4,6 +4,7 @@ Each holds the reading end of a pipe that only the harness writes. However the h
 by SIGKILL, the pipe closes, and the child stops itself.
 """
 
+import contextlib
 import gc
 import os
 import signal
@@ -14,6 +15,7 @@ import time
 from pathlib import Path
 
 GRACE_S = 5.0
+NICENESS = 10
 
 
 class Child:
@@ -47,6 +49,17 @@ class Child:
         if status < 0:
             return signal.strsignal(-status) or f"signal {-status}"
         return self.output().strip().rpartition("\n")[2] or f"exit status {status}"
+
+    def give_way(self) -> bool:
+        """Lower its share of the CPU. False if that must be tried again shortly."""
+        with contextlib.suppress(FileNotFoundError, PermissionError, ProcessLookupError):
+            if self.poll() is None:
+                os.setpriority(os.PRIO_PROCESS, self.pid, max(NICENESS, os.nice(0)))
+                try:  # Linux may share the CPU between sessions first
+                    Path(f"/proc/{self.pid}/autogroup").write_text(str(NICENESS))
+                except BlockingIOError:  # a user may do that ten times a second
+                    return False
+        return True
 
     def ask_to_stop(self) -> None:
         assert self._process.stdin is not None

@@ -33,6 +33,7 @@ from motorcade_hil.runtimes.sim import SimRuntime
 MAX_AGENTS = 200
 START_S = 120.0  # besides the time that boards and containers have to arrive
 WATCH_S = 0.2
+CROWD = 16  # more agents than this, woken by one beacon, would keep the harness waiting
 # Real sensors do not report in step, and a burst for the whole fleet would hold up the radio.
 SENSOR_PHASES, SENSOR_PHASE_S = 50, 0.001
 
@@ -192,13 +193,7 @@ class RealTimeRuntime:
         await emulator.connection.check()
         self._loop.spawn(emulator.connection.run())
         await emulator.connected.wait()
-        # A board that is missing is missing now, even if its vehicle enters later.
-        boards = [self._seating.seat(station).take() for station in self._seating.boards]
-        for error in await asyncio.gather(*boards, return_exceptions=True):
-            if isinstance(error, InvalidRunError):
-                self._invalidate(str(error))
-            elif error is not None:
-                raise error
+        await self._await_boards()
         if stage.invalid:
             return
         for station in stations:
@@ -208,8 +203,20 @@ class RealTimeRuntime:
             if (words := agent.last_words()) and not agent.seat.absent:
                 self.agents.pop(agent.station.number)
                 raise InputError(f"vehicle {agent.station.name}: {words}")
+        if len(self.agents) > CROWD:
+            for agent in list(self.agents.values()):
+                await agent.seat.give_way()
         emulator.start()
         self._watch()
+
+    async def _await_boards(self) -> None:
+        """A board that is missing is missing now, even if its vehicle enters later."""
+        boards = [self._seating.seat(station).take() for station in self._seating.boards]
+        for error in await asyncio.gather(*boards, return_exceptions=True):
+            if isinstance(error, InvalidRunError):
+                self._invalidate(str(error))
+            elif error is not None:
+                raise error
 
     def _enrol(self, station: int) -> BrokerSettings:
         assert self._emulator is not None

@@ -53,6 +53,11 @@ class Seat:
         self._child.ask_to_stop()
         await asyncio.to_thread(self._child.wait)
 
+    async def give_way(self) -> None:
+        """Let the harness and the broker go first, if the agent shares their CPU."""
+        while self._child is not None and not self._child.give_way():  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+
     async def leave(self) -> None:
         """The run is over."""
 

@@ -17,7 +17,7 @@ from tests.support.scenarios import fleet_of, read_run
 
 pytestmark = [pytest.mark.system, pytest.mark.timeout(600)]
 
-EIGHT = {"client": (0, 0, 100), **{f"car{n}": (15 * n, 0, 100) for n in range(1, 8)}}
+EIGHT = {"client": (0, 0, 100), **{f"car{n}": (10 * n, 0, 100) for n in range(1, 8)}}
 
 
 def interrupt_when_running(line, out, **options):

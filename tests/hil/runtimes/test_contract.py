@@ -109,7 +109,8 @@ def test_vehicles_enter_and_leave_and_serve_a_users_service(tmp_path, runtime):
     vehicles = {"client": TRIO["client"], "early": (20, 0, 2), "late": (30, 3.5, 100)}
     groups = [{"ids": "late", "services": ["mine.py"], "service_s": {"total": 0.25}}]
     with fleet_of(tmp_path, vehicles, duration_s=90, fleet={"group": groups}, **runtime) as fleet:
-        assert (fleet.is_running("early"), fleet.is_running("late")) == (True, False)
+        assert fleet.is_running("early")
+        assert fleet.is_running("late") == (fleet.runtime.boot_s > 3.5)  # as a container's is
         with pytest.raises(motorcade.NoServerError):
             fleet.submit("client", "total", [1], give_up_s=0.5).result()
         fleet.advance(3.5)
