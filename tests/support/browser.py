@@ -36,4 +36,4 @@ def visit(browser, url, width=1280, height=800):
         yield page
     finally:
         page.close()
-    assert not complaints, complaints
+        assert not complaints, complaints

@@ -68,7 +68,7 @@ class Scene:
         traffic = sum(self._traffic, Counter[tuple[int, int]]())
         waiting = {station for station, record in self._shown if record.delay_s is None}
         ended = [
-            (station, self._numbers.get(record.outcome and record.outcome.server), record.verdict)
+            (station, self._numbers.get(_server(record)), record.verdict)
             for station, record in self._shown
             if record.delay_s is not None
         ]
@@ -98,7 +98,7 @@ class Scene:
         tasks = [
             {
                 "submitted_s": record.submitted_s,
-                "server": record.outcome and record.outcome.server,
+                "server": _server(record),
                 "delay_s": record.delay_s,
                 "outcome": "open" if record.delay_s is None else record.error or record.verdict,
             }
@@ -125,3 +125,7 @@ class Scene:
     def _on_task(self, station: int, record: TaskRecord) -> None:
         self._shown.append((station, record))
         self._recent[station].append(record)
+
+
+def _server(record: TaskRecord) -> str | None:
+    return None if record.outcome is None else record.outcome.server

@@ -10,7 +10,7 @@ for (const source of document.querySelectorAll("script.figure")) {
   Object.assign(layout, {
     font: { family: "system-ui, sans-serif", size: 12, color: "#1b2430" },
     margin: { l: 48, r: 8, t: 16, b: 40 },
-    legend: { orientation: "h", xref: "container", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal" },
+    legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal" },
   });
   Plotly.newPlot(source.parentElement, data, layout, {
     responsive: true,

@@ -45,7 +45,7 @@ def scripts() -> list[Path]:
     return [plotly_js(), HERE / "charts.js"]
 
 
-def grid(charts: Iterable[Chart]) -> Html:
+def grid(charts: Iterable[Chart], beside: str = "") -> Html:
     """Charts without a point are left out."""
     figures = [
         tag(
@@ -57,7 +57,7 @@ def grid(charts: Iterable[Chart]) -> Html:
         for chart in charts
         if any(len(series.x) for series in chart.series)
     ]
-    return tag("div", *figures, class_="grid") if figures else Html()
+    return tag("div", *figures, beside, class_="grid") if figures or beside else Html()
 
 
 def _literal(text: str) -> str:
@@ -67,8 +67,11 @@ def _literal(text: str) -> str:
 
 def _figure(chart: Chart) -> dict[str, Any]:
     named = any(isinstance(x, str) for series in chart.series for x in series.x[:1])
-    across = {"title": {"text": chart.x_label}, "type": "category" if named else "linear"}
-    up = {"title": {"text": chart.y_label}, "rangemode": "tozero"}
+    across: dict[str, Any] = {
+        "title": {"text": chart.x_label},
+        "type": "category" if named else "linear",
+    }
+    up: dict[str, Any] = {"title": {"text": chart.y_label}, "rangemode": "tozero"}
     if chart.kind != "line":
         across, up = up, {**across, "autorange": "reversed", "dtick": 1, "ticksuffix": " "}
     traces = (_traces(chart.kind, series, index) for index, series in enumerate(chart.series))

@@ -7,6 +7,8 @@ from motorcade_hil.pages.document import Html, section, table
 from motorcade_hil.report.figures import Runs, each
 from motorcade_hil.report.stored import StoredRun
 
+TOO_LONG = ("air_bytes_by_round",)
+
 
 def committee(runs: Runs) -> Html:
     def wins(run: StoredRun) -> Iterator[Series]:
@@ -14,7 +16,7 @@ def committee(runs: Runs) -> Html:
         yield Series("", list(won), list(won.values()))
 
     chart = Chart("Rounds won, by algorithm", "", "rounds", each(runs, wins), "bar")
-    return section("Committee", _figures(runs, "committee", charted="wins"), grid([chart]))
+    return section("Committee", grid([chart], _figures(runs, "committee", "wins")))
 
 
 def learning(runs: Runs) -> Html:
@@ -24,12 +26,12 @@ def learning(runs: Runs) -> Html:
         yield Series("", range(1, len(rounds) + 1), percents)
 
     chart = Chart("Accuracy on held-out data", "round", "accuracy, %", each(runs, accuracy))
-    return section("Learning", _figures(runs, "learning", charted="accuracy"), grid([chart]))
+    return section("Learning", grid([chart], _figures(runs, "learning", "accuracy")))
 
 
 def _figures(runs: Runs, part: str, charted: str) -> Html:
     parts = [run.summary.get(part) or {} for run in runs]
-    keys = dict.fromkeys(key for one in parts for key in one if key != charted)
+    keys = dict.fromkeys(key for one in parts for key in one if key not in {charted, *TOO_LONG})
     rows = [[key.replace("_", " "), *(_words(one.get(key)) for one in parts)] for key in keys]
     return table(["", *(run.label for run in runs)] * (len(runs) > 1), rows) if rows else Html()
 

@@ -17,6 +17,7 @@ from motorcade_hil.report.stored import MEND, StoredRun, read_run
 from motorcade_hil.results.headline import headline
 
 MAX_REPLAYED_TASKS = 20_000
+MAX_OPEN_DIFFERENCES = 12
 IN_TILES = ("delay", "missed", "FAILED", "INVALID")  # rows that the card shows another way
 
 
@@ -88,6 +89,8 @@ def _differences(runs: Runs) -> Html:
     keys = [key for key in {**one, **other} if one.get(key) != other.get(key)]
     rows = [(key, one.get(key, ""), other.get(key, "")) for key in keys]
     labels = ("key", *(run.label for run in runs))
+    if len(rows) > MAX_OPEN_DIFFERENCES:
+        return tag("details", tag("summary", f"{len(rows)} keys"), table(labels, rows))
     return table(labels, rows) if rows else tag("p", "Nothing: both ran the same scenario.")
 
 
@@ -131,9 +134,12 @@ def _played(run: StoredRun) -> dict[str, Any]:
         )
         for task in run.tasks[:: len(run.tasks) // (MAX_REPLAYED_TASKS + 1) + 1]
     ]
-    formed = (run.summary.get("learning") or {}).get("coalitions", [])
+    learning = run.summary.get("learning") or {}
+    formed = learning.get("coalitions", [])
+    formed_s = run.scenario.get("learning", {}).get("start_s", 0) + learning.get("negotiation_s", 0)
     coalitions = [[numbers[one] for one in members if one in numbers] for members in formed]
-    return {**structs.asdict(run.timeline), "tasks": tasks, "coalitions": coalitions}
+    played = {"tasks": tasks, "coalitions": coalitions, "formed_s": formed_s}
+    return structs.asdict(run.timeline) | played
 
 
 def _recipe(run: StoredRun, runs: int) -> Html:

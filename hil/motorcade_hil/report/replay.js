@@ -13,15 +13,15 @@ const replays = [...document.querySelectorAll("script.replay")].map((source) => 
 
 function show(now_s) {
   document.querySelector("#clock").value = `${now_s.toFixed(1)} s`;
-  for (const { frames, tasks, faults, coalitions, map, caption } of replays) {
+  for (const { frames, tasks, faults, coalitions, formed_s, map, caption } of replays) {
     const index = Math.max(frames.findLastIndex((frame) => frame.at_s <= now_s), 0);
     const [before, after = before] = frames.slice(index, index + 2);
     const share = Math.max(now_s - before.at_s, 0) / (after.at_s - before.at_s || Infinity);
     const open = tasks.filter(([, , , start_s, delay_s]) => start_s <= now_s && now_s < start_s + Math.max(delay_s, GLIMPSE_S));
     const places = between(placesOf(before), placesOf(after), share);
-    map.draw({ places, tasks: open, open: open.map(([client]) => client), faulty: before.faulty, coalitions });
+    map.draw({ places, tasks: open, open: open.map(([client]) => client), faulty: before.faulty, coalitions: now_s < formed_s ? [] : coalitions });
     const active = faults.filter(({ start_s, end_s }) => start_s <= now_s && now_s < (end_s ?? Infinity));
-    caption.textContent = [`${places.size} on the road`, `${open.length} tasks open`, ...new Set(active.map(({ kind }) => kind))].join(" · ");
+    caption.textContent = [`${places.size} on the road`, `${open.length} open ${open.length === 1 ? "task" : "tasks"}`, ...new Set(active.map(({ kind }) => kind))].join(" · ");
   }
 }
 

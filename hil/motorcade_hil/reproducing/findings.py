@@ -148,6 +148,6 @@ def write(out: Path, findings: Findings, command: str) -> None:
 def _points(drawn: Iterable[Chart]) -> Iterator[Sequence[object]]:
     for chart in drawn:
         for series in chart.series:
-            margins = series.margin or [None] * len(series.x)
+            margins: Sequence[float | None] = series.margin or [None for _ in series.x]
             for x, y, margin in zip(series.x, series.y, margins, strict=True):
                 yield chart.title, series.name, chart.x_label, x, chart.y_label, y, margin

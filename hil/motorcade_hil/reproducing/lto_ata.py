@@ -9,6 +9,7 @@ from msgspec import structs
 
 from motorcade.errors import InputError
 from motorcade.offload.policies.lto_ata import ability, trustfulness
+from motorcade.offload.settings import OffloadSettings
 from motorcade_hil import traces
 from motorcade_hil.pages.charts import Chart, Series
 from motorcade_hil.reproducing import lto_ata_worlds as worlds
@@ -49,24 +50,26 @@ class Courses:
         return 1000 * _so_far(self.delay_s[:, epoch * EPOCH_SLOTS : (epoch + 1) * EPOCH_SLOTS])
 
     def suboptimal(self) -> Floats:
-        return 100 * _so_far(1.0 * (self.regret_s[:, :EPOCH_SLOTS] > 0))
+        return 100 * _so_far(np.sign(self.regret_s[:, :EPOCH_SLOTS]))
 
     def regret_so_far_s(self) -> Floats:
         return self.regret_s.cumsum(1)
 
 
 def _so_far(values: Floats) -> Floats:
-    return values.cumsum(1) / np.arange(1, values.shape[1] + 1)
+    means: Floats = values.cumsum(1) / np.arange(1, values.shape[1] + 1)
+    return means
 
 
 def reproduce(request: Request) -> Findings:
     policies = lineup([OURS, *RIVALS, "adaptive", *request.policies])
     city, where = _city(request, policies)
-    settings = {
+    betas = lineup(f"{OURS},beta={beta}" for beta in BETAS).values()
+    settings: dict[str, tuple[OffloadSettings | None, float]] = {
         **{label: (offload, VARIANCE) for label, offload in policies.items()},
         INFORMED: (None, VARIANCE),
         **{_noisy(one): (policies[OURS], one) for one in VARIANCES},
-        **{_beta(one): (*lineup([f"{OURS},beta={one}"]).values(), VARIANCE) for one in BETAS},
+        **{_beta(one): (offload, VARIANCE) for one, offload in zip(BETAS, betas, strict=True)},
     }
     seeds = request.seeds or SEEDS
     work = [partial(worlds.one_client, *one, n) for one in settings.values() for n in range(seeds)]

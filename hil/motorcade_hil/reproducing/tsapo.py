@@ -66,7 +66,8 @@ class Runs:
         of_round = figure in {"length_s", "idle"}
         counts = np.ones_like(values) if of_round else self.by_round("tasks", setting)
         scale = 100 if figure in {"optimal", "dropped", "idle"} else 1
-        return scale * values.cumsum(1) / counts.cumsum(1)
+        means: Floats = scale * values.cumsum(1) / counts.cumsum(1)
+        return means
 
     def mean(self, figure: str, setting: Setting) -> Floats:
         return self.so_far(figure, setting)[:, -1]

@@ -2,13 +2,11 @@
 
 import contextlib
 import json
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from motorcade_hil.report.page import write_report
 from tests.support.awkward import AWKWARD, NAMES
 from tests.support.browser import visit
 from tests.support.processes import BIN, command, wait_for
@@ -60,29 +58,39 @@ def test_the_report_draws_offline_and_names_stay_text(browser, awkward_run, widt
         wait_for(lambda: float(page.locator("#moment").input_value()) > 1.2)
 
 
-def test_two_runs_stand_side_by_side_with_committee_and_learning(browser, awkward_run, tmp_path):
-    other = shutil.copytree(awkward_run, tmp_path / "other")
-    summary = json.loads((other / "summary.json").read_text())
-    summary |= {
-        "verdict": "failed",
-        "failures": ["<b id=in>"],
-        "committee": {"rounds": 7, "wins": {"tsapo": 5, "ucb1": 2}},
-        "learning": {"coalitions": [NAMES[:2], NAMES[2:]], "accuracy": [0.4, 0.6]},
-    }
-    (other / "summary.json").write_text(json.dumps(summary))
-    scenario = other / "resolved.toml"
-    scenario.write_text(scenario.read_text().replace('"random"', '"ucb1"'))
-    write_report([awkward_run, other], tmp_path / "both.html")
-    with visit(browser, (tmp_path / "both.html").as_uri()) as page:
+def test_two_runs_stand_side_by_side(browser, awkward_run, tmp_path):
+    changes = ("offload.policy=local", "expect.min_offloaded=1")
+    command(
+        "motorcade-hil", "run", awkward_run / "resolved.toml", "--out", tmp_path, "--set", *changes
+    )
+    assert command("motorcade-hil", "report", awkward_run, tmp_path).returncode == 0
+    with visit(browser, (tmp_path / "versus.html").as_uri()) as page:
         assert page.locator("h1").all_inner_texts() == ["✓ Passed", "✕ Failed"]
-        assert page.locator("section").first.locator("tbody").inner_text().split() == [
-            *("offload.policy", "random", "ucb1")
+        differences = page.locator("section").first.locator("tbody").inner_text()
+        assert differences.split() == [
+            "offload.policy",
+            "random",
+            "local",
+            "expect.min_offloaded",
+            "1",
         ]
-        assert page.locator('[aria-label="Rounds won, by algorithm"] .point').count() == 2
-        assert page.locator('[aria-label="Accuracy on held-out data"] .point').count() == 2
+        assert page.locator('[aria-label="Delay distribution"] .scatterlayer .trace').count() == 2
         assert page.locator("canvas").count() == 2
-        assert "(<script>, =1+1)" in page.locator("main").inner_text()
-        assert page.locator("#in").count() == 0
+
+
+@pytest.mark.parametrize(
+    ("part", "charted", "title"),
+    [
+        ("committee", "wins", "Rounds won, by algorithm"),
+        ("learning", "accuracy", "Accuracy on held-out data"),
+    ],
+)
+def test_the_report_charts_a_committee_and_learning(browser, tmp_path, part, charted, title):
+    shorter = ["--set", "duration_s=6"] * (part == "committee")
+    command("motorcade-hil", "run", EXAMPLES / f"{part}.toml", "--out", tmp_path, *shorter)
+    points = json.loads((tmp_path / "summary.json").read_text())[part][charted]
+    with visit(browser, (tmp_path / "report.html").as_uri()) as page:
+        assert page.locator(f'[aria-label="{title}"] .point').count() == len(points) > 0
 
 
 @pytest.mark.parametrize("runtime", ["sim", "process"])
