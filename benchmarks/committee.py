@@ -32,30 +32,31 @@ def loaded(folder, members, tasks_per_s, duration_s, **committee):
     if not committee:
         top["committee"] = None
     with yard(folder, members, 8, clients=4, client=client, top=top, **committee) as fleet:
-        return fleet.run().summary
+        return {**fleet.run().summary, "end_s": fleet.now_s}
 
 
 def vote(folder, _args):
     print("members  task ms alone  with committee  ratio  wait for the vote ms  (4 tasks/s)")
     for members in SIZES:
-        alone = loaded(folder, members, 4, 15)["tasks"]["delay_mean_s"]
-        summary = loaded(folder, members, 4, 15, check_share=0, policies=["adaptive"])
+        alone = loaded(folder, members, 4, 10)["tasks"]["delay_mean_s"]
+        summary = loaded(folder, members, 4, 10, check_share=0, policies=["adaptive"])
         voted, wait_s = summary["tasks"]["delay_mean_s"], summary["committee"]["vote_delay_mean_s"]
         print(
             f"{members:7} {alone * 1e3:14.1f} {voted * 1e3:15.1f} {voted / alone:6.2f}"
             f" {wait_s * 1e3:21.1f}"
         )
-    print("members  offered/s  assigned by vote/s  recorded/s  wait ms  channel busy")
-    for members in SIZES:
-        for rate in (10, 40):
-            summary = loaded(folder, members, rate, 5, check_share=0)
-            figures, busy = summary["committee"], summary["radio"]["busy_ratio"]["service"]
-            span_s = summary["sim_s"]
-            print(
-                f"{members:7} {rate:10} {figures['assigned'] / span_s:19.1f}"
-                f" {figures['payments'] / span_s:11.1f}"
-                f" {(figures['vote_delay_mean_s'] or 0) * 1e3:8.0f} {busy:13.0%}"
-            )
+    print("Recorded/s is over the 10 s of tasks and the time that the ledger then takes to settle.")
+    print("members  offered/s  placed by vote  wait ms  recorded  settled after s  recorded/s")
+    for members, rate in zip(SIZES, (60, 30, 10), strict=True):
+        summary = loaded(folder, members, rate, 8, check_share=0)
+        figures, counters = summary["committee"], summary["counters"]
+        voted = figures["assigned"] / (figures["assigned"] + figures["unassigned"])
+        print(
+            f"{members:7} {rate:10} {voted:15.0%} {figures['vote_delay_mean_s'] * 1e3:8.0f}"
+            f" {figures['payments'] / counters['attempts.done']:9.0%}"
+            f" {summary['end_s'] - summary['sim_s']:16.1f}"
+            f" {figures['payments'] / summary['end_s']:11.1f}"
+        )
 
 
 def ledger(folder, _args, count=1000, per_round=10):
@@ -86,19 +87,26 @@ def ledger(folder, _args, count=1000, per_round=10):
 
 def hunt(folder, seed, cheat_share):
     """Two clients, 5 tasks/s each; the cheat is the fastest and cheapest of five servers."""
-    top = {"seed": seed, "beacon": {"rate_hz": 2}}
+    groups = [
+        {"ids": "c*", "cpu_ghz": 0.05, "serves": False, "tasks_per_s": 5},
+        {"ids": "m*", "serves": False},
+        {"ids": "s0", "cpu_ghz": 5, "price_per_mb": 1},
+        {"cpu_ghz": 1, "price_per_mb": 2},
+    ]
+    top = {"seed": seed, "beacon": {"rate_hz": 2}, "fleet": {"group": groups}}
     table = {"cheats": "s0", "cheat_share": cheat_share, "policies": ["adaptive"]}
-    with yard(folder, clients=2, client={"tasks_per_s": 5}, top=top, **table) as fleet:
-        fleet.wait_until(lambda: fleet.status("m0").committee["barred"], within_s=500)
-        fleet.advance(2)  # whatever it is still given counts too
+    with yard(folder, clients=2, top=top, **table) as fleet:
+        fleet.wait_until(lambda: fleet.status("c0").committee["barred"], within_s=500)
+        fleet.advance(max(2, 10 - fleet.now_s))  # whatever it is still given counts too
         summary = fleet.finish().summary
     return summary["committee"], summary["counters"]["committee.reruns"], summary["tasks"]
 
 
 def cheats(folder, args):
+    print("Each run has at least 10 s, or about 100 tasks.")
     print("wrong  runs  barred within 30  median tasks  p95  extra work  honest blamed")
     for share, runs in ((1.0, args.runs), (0.2, args.runs // 4)):
-        hunts = [hunt(folder, seed, share) for seed in range(runs)]
+        hunts = [hunt(folder, seed, share) for seed in range(1, runs + 1)]
         served = sorted(figures["tasks_of_cheats"] for figures, _, _ in hunts)
         extra = sum(reruns for _, reruns, _ in hunts) / sum(t["submitted"] for _, _, t in hunts)
         blamed = sum(figures["honest_blamed"] for figures, _, _ in hunts)

@@ -120,6 +120,9 @@ class Audit:
             for _, receipt in case.runs:
                 if receipt not in witnesses:
                     self._clerk.file(Evidence(receipt, witnesses))
+        elif deterministic and not all(outcome.offloaded for outcome, _ in believed):
+            # Too few agree to convince the ledger, but this vehicle believes its own run.
+            self._clerk.barred.update(run[1].server for run in case.runs if run not in believed)
         for outcome, receipt in paid:
             if outcome.offloaded:
                 self._pay(outcome, receipt)

@@ -92,7 +92,12 @@ class Chain:
 
         def on_block(at: int, _succeeded: bool, value: bytes | None) -> None:  # noqa: FBT001
             if value is not None:
-                found.append(decode(Final, value))
+                try:
+                    found.append(decode(Final, value))
+                except LedgerError:  # another member will have it
+                    self._context.counters["storage.damaged"] += 1
+                    then(found)
+                    return
                 size_bytes = sum(len(final.block) + len(final.checkpoint) for final in found)
                 more = len(found) < MAX_FINALS and size_bytes < FULL_READ_BYTES
                 if more and at + 1 < self.books.height:

@@ -34,7 +34,8 @@ class _Unsettled:
     entry: Entry
     since_s: float
     listeners: list[Settled]
-    filed_s: float = -math.inf
+    due_s: float = -math.inf
+    filings: int = 0
     verdicts: dict[bytes, str | None] = field(default_factory=dict)
 
 
@@ -115,10 +116,12 @@ class Clerk:
         now_s, era = self._timers.now_s, self._era()
         if era is None:
             return ()
-        waiting = (one for one in self._unsettled.values() if now_s - one.filed_s >= AGAIN_S * 0.99)
+        waiting = (one for one in self._unsettled.values() if one.due_s <= now_s)
         due = list(islice(waiting, MAX_FILED))
         for one in due:
-            one.filed_s = now_s
+            # Once to hand it over, once to hear the verdict, and after that ever less often.
+            one.due_s = now_s + 0.99 * AGAIN_S * 2 ** min(max(one.filings - 1, 0), 3)
+            one.filings += 1
             if isinstance(one.entry, Payment | Transfer) and one.entry.signature == _UNSIGNED:
                 one.entry = entries.signed(one.entry, era, self.roster, self._context.identity.key)
         return tuple(one.entry for one in due)

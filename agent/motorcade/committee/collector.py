@@ -5,6 +5,8 @@ between every two. They are signed, and a quorum of each is needed, so a collect
 round up, or leave out a few, and no more; the client then turns to another.
 """
 
+from collections import deque
+
 from motorcade.committee import voting
 from motorcade.committee.replica import Replica
 from motorcade.committee.voter import asked
@@ -14,7 +16,7 @@ from motorcade.wire.committee_ledger import MAX_ROUND_TASKS, Ballot, Plan, Round
 
 PATIENCE_S = 0.05  # for every member's answer; after that a quorum will do
 MAX_ASKS = 5
-MAX_OPEN = 32
+MAX_OPEN = 2  # further requests wait, so that under load rounds grow instead of multiplying
 
 
 class _Open:
@@ -35,14 +37,14 @@ class Collector:
     def __init__(self, replica: Replica, collect_s: float) -> None:
         self._replica, self._collect_s = replica, collect_s
         self._context, self._timers = replica.context, replica.context.timers
-        self._requests: list[Request] = []
+        self._requests: deque[Request] = deque(maxlen=MAX_ROUND_TASKS)
         self._closing: Timer | None = None
         self._open: dict[bytes, _Open] = {}
         self._tardy: set[bytes] = set()
 
     def on_request(self, client: bytes, request: Request) -> None:
-        if request.client != client or len(self._open) >= MAX_OPEN:
-            self._context.counters["committee.requests_dropped"] += 1
+        if request.client != client:
+            self._context.counters["dropped.forged"] += 1
             return
         self._requests.append(request)
         if len(self._requests) == MAX_ROUND_TASKS:
@@ -73,8 +75,11 @@ class Collector:
             self._go_on(held)
 
     def _begin(self) -> None:
+        if not self._requests or len(self._open) >= MAX_OPEN:
+            return
         self._timers.cancel(self._closing)
-        call, self._requests = Call(self._context.entropy(16), tuple(self._requests)), []
+        call = Call(self._context.entropy(16), tuple(self._requests))
+        self._requests.clear()
         held = self._open[call.round] = _Open(call)
         self._ask(held)
 
@@ -101,6 +106,7 @@ class Collector:
         else:
             del self._open[held.call.round]
             self._context.counters["committee.rounds_failed"] += 1
+            self._begin()
 
     def _go_on(self, held: _Open) -> bool:
         books, silent = self._replica.books, self._silent(held)
@@ -120,4 +126,5 @@ class Collector:
         for client in dict.fromkeys(task.client for task in held.tasks):
             self._replica.post(client, Assignment(ended))
         self._replica.introduce(ended)
+        self._begin()
         return True

@@ -1,6 +1,6 @@
 """Makes good what was lost. Tendermint needs all that one honest member hears to reach the rest.
 
-A member whose height drags on tells the others what it holds, and each sends what it lacks: votes
+A member whose height drags on tells a few others what it holds, and each sends what it lacks: votes
 and proposals, whoever signed them; waiting entries; or, to one who is behind, finalised blocks.
 """
 
@@ -19,7 +19,10 @@ from motorcade.wire.committee import (
 )
 from motorcade.wire.committee_ledger import Final
 
-TICK_S = 0.2
+# A height mostly drags on because the radio is full, so a larger committee must not ask for more.
+TICK_S_PER_MEMBER = 0.05
+FANOUT = 2
+PATIENT_TICKS = 2  # before a height is thought to drag: its block may still be on the air
 IDLE_TICKS = 10  # between positions when there is nothing to record
 ANSWERS_PER_S = 50  # to one vehicle
 MAX_ASKERS = 64
@@ -33,8 +36,8 @@ class Gossip:
         self._timers = replica.context.timers
         self._budgets: dict[bytes, Budget] = {}
         self._busy_height = 0  # as of the last tick; 0 if there was nothing to do
-        self._idle_ticks = IDLE_TICKS
-        self._timers.after(replica.context.rng.uniform(0, TICK_S), self._tick)
+        self._busy_ticks, self._idle_ticks = 0, IDLE_TICKS
+        self._timers.after(replica.context.rng.uniform(0, self._tick_s()), self._tick)
 
     def on_position(self, sender: bytes, theirs: Position) -> None:
         replica = self._replica
@@ -78,15 +81,21 @@ class Gossip:
         marks = tuple(key[:MARK_BYTES] for key in waiting)
         return Position(log.height, tuple(log.said), marks, is_answer)
 
+    def _tick_s(self) -> float:
+        return TICK_S_PER_MEMBER * max(len(self._replica.books.roster.ids), 4)
+
     def _tick(self) -> None:
-        self._timers.after(TICK_S, self._tick)
+        self._timers.after(self._tick_s(), self._tick)
         replica = self._replica
         if replica.chain.busy:
             return
         due = replica.has_work() and self._timers.now_s >= replica.due_s
         height = replica.log.height if due or replica.log.said else 0
         self._idle_ticks += 1
-        if 0 < height == self._busy_height or self._idle_ticks >= IDLE_TICKS:
+        self._busy_ticks = self._busy_ticks + 1 if 0 < height == self._busy_height else 0
+        if self._busy_ticks >= PATIENT_TICKS or self._idle_ticks >= IDLE_TICKS:
             self._idle_ticks = 0
-            replica.broadcast(self._position(is_answer=False))
+            position, colleagues = self._position(is_answer=False), replica.colleagues()
+            for vehicle in replica.context.rng.sample(colleagues, min(FANOUT, len(colleagues))):
+                replica.post(vehicle, position)
         self._busy_height = height

@@ -8,9 +8,13 @@ from motorcade.beacon.table import LEASE_S, NeighbourTable
 from motorcade.context import Context
 from motorcade.link.link import Link
 from motorcade.wire import messages
+from motorcade.wire.committee import Bundle, Filing, Finals
 from motorcade.wire.messages import M, Message
 
-MAX_TRANSFERS = 8  # on their way to one vehicle
+MAX_TRANSFERS = 8  # of one type, on their way to one vehicle
+# These can wait, and on a full channel a second would mostly repeat the first.
+MAX_BULK_TRANSFERS = 1
+_BULK = Bundle, Finals, Filing
 
 
 class Postbox:
@@ -19,14 +23,15 @@ class Postbox:
     def __init__(self, context: Context, link: Link, table: NeighbourTable) -> None:
         self._context, self._link, self._table = context, link, table
         self._handlers: dict[int, Callable[[bytes, Any], None]] = {}
-        self._transfers: Counter[bytes] = Counter()
+        self._transfers: Counter[tuple[bytes, int]] = Counter()
 
     def on(self, kind: type[M], handler: Callable[[bytes, M], None]) -> None:
         self._handlers[kind.TYPE] = handler
         self._link.on(kind, lambda peer, message: handler(peer.id, message))
 
     def post(self, vehicle: bytes, message: Message) -> None:
-        context, link = self._context, self._link
+        context, link, lane = self._context, self._link, (vehicle, message.TYPE)
+        room = MAX_BULK_TRANSFERS if isinstance(message, _BULK) else MAX_TRANSFERS
         if vehicle == context.identity.id:
             if handler := self._handlers.get(message.TYPE):
                 context.timers.after(0, handler, vehicle, message)
@@ -34,9 +39,9 @@ class Postbox:
             link.peers.greet(vehicle)
         elif len(messages.encode(message)) <= link.settings.fragment_bytes:
             link.tell(vehicle, message)
-        elif self._transfers[vehicle] < MAX_TRANSFERS:
-            self._transfers[vehicle] += 1
-            link.send(peer, message, lambda _delivered: self._on_sent(vehicle))
+        elif self._transfers[lane] < room:
+            self._transfers[lane] += 1
+            link.send(peer, message, lambda _delivered: self._on_sent(lane))
         else:
             context.counters["committee.unsent"] += 1
 
@@ -52,5 +57,5 @@ class Postbox:
             self._link.peers.greet_if_quiet(vehicle)
         return peer is not None and self._link.connected
 
-    def _on_sent(self, vehicle: bytes) -> None:
-        self._transfers -= Counter([vehicle])
+    def _on_sent(self, lane: tuple[bytes, int]) -> None:
+        self._transfers -= Counter([lane])

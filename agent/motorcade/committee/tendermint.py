@@ -15,7 +15,7 @@ from motorcade.timers import Timers
 from motorcade.wire.committee import Proposal, Vote
 
 PROPOSE = 0
-PROPOSE_TIMEOUT_S = 0.5
+PROPOSE_TIMEOUT_S = 0.25  # for each member, since a block crosses the radio once for each
 VOTE_TIMEOUT_S = 0.25
 GROWTH = 0.5  # of each timeout, for each round that has failed
 
@@ -77,7 +77,8 @@ class Tendermint:
         log = self._log
         if self._host.has_work() and self._first("started"):  # 11
             pause_s = max(self._due_s - self._timers.now_s, 0.0) if self.round == 0 else 0.0
-            self._after(pause_s + self._timeout_s(PROPOSE_TIMEOUT_S), self._on_propose_timeout)
+            timeout_s = self._timeout_s(PROPOSE_TIMEOUT_S * len(log.roster.ids))
+            self._after(pause_s + timeout_s, self._on_propose_timeout)
             if log.proposer(self.round) == self._seat:
                 self._after(pause_s, self._propose)
         for value, proposal in log.proposals[self.round]:

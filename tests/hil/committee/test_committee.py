@@ -135,6 +135,8 @@ def test_the_clients_own_run_confirms_when_no_other_server_can(tmp_path):
     with yard(tmp_path, servers=1, cheats="s0") as fleet:
         fleet.advance(2)
         assert run(fleet, confirm=True)[0].value == fingerprint(DATA)
+        assert not run(fleet)[0].offloaded
+        assert not recorded(fleet, tmp_path, Evidence | Payment)
 
 
 def test_a_service_that_is_not_deterministic_is_never_checked(tmp_path):

@@ -74,7 +74,7 @@ def _round(roster: Roster, held: Round) -> dict[str, Any]:
     votes = list(ballots.values()).count(names[plan.seat])
     return {
         "kind": "round",
-        "text": f"{names[plan.seat]} ({plan.algorithm}) wins {votes} of {len(ballots)} votes; "
+        "text": f"{names[plan.seat]} by {plan.algorithm!r} wins {votes} of {len(ballots)} votes; "
         f"tasks: {len(slate.tasks)}",
         "round": slate.round.hex(),
         "bookkeeper": names[plan.seat],
