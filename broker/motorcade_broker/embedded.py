@@ -18,6 +18,7 @@ from amqtt.mqtt.publish import PublishPacket
 from paho.mqtt.matcher import MQTTMatcher
 
 from motorcade.runtime.broker_settings import MAX_PACKET_BYTES
+from motorcade_broker.mosquitto_config import DROPPED_TOPIC
 
 MAX_QUEUED_BYTES = 8 << 20  # for each client that reads too slowly
 _CONFIGURATION = {
@@ -35,17 +36,25 @@ class _Reader(StreamReaderAdapter):  # type: ignore[misc]
 
 
 class _Writer(StreamWriterAdapter):  # type: ignore[misc]
-    def offer(self, packet: bytes) -> None:
+    def offer(self, packet: bytes) -> bool:
         """A client that reads too slowly loses messages, and delays nobody else."""
         transport = self._writer.transport
-        if transport.get_write_buffer_size() < MAX_QUEUED_BYTES and not transport.is_closing():
+        has_room = transport.get_write_buffer_size() < MAX_QUEUED_BYTES
+        if has_room and not transport.is_closing():
             self.write(packet)
+        return bool(has_room)
 
 
 class _DirectBroker(Broker):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__(_CONFIGURATION)
         self._filters: Any = MQTTMatcher()  # type: ignore[no-untyped-call]
+        self._dropped = 0
+
+    def report_drops(self) -> None:
+        asyncio.get_running_loop().call_later(1, self.report_drops)
+        if self._dropped:
+            self._relay(DROPPED_TOPIC, b"%d" % self._dropped)
 
     async def add_subscription(self, subscription: tuple[str, int], session: object) -> int:
         # amqtt keeps filters that nobody wants any more: one for each cell ever driven through.
@@ -95,7 +104,7 @@ class _DirectBroker(Broker):  # type: ignore[misc]
             packet = PublishPacket.build(topic, data, None, False, 0, False).to_bytes()
             for client_id in receivers:
                 if (known := self.sessions.get(client_id)) and (writer := known[1].writer):
-                    writer.offer(packet)
+                    self._dropped += not writer.offer(packet)
 
 
 async def _nothing() -> None:
@@ -123,6 +132,7 @@ async def running(listener: socket.socket) -> AsyncIterator["asyncio.Future[None
     # asyncio sets TCP_NODELAY on each socket that it accepts; they inherit the keep-alive.
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     await broker.start()
+    broker.report_drops()
     server = await asyncio.start_server(serve_client, sock=listener, backlog=1024)
     try:
         yield asyncio.get_running_loop().create_future()

@@ -9,6 +9,8 @@ CONFIGURATION = "mosquitto.conf"
 ACCESS_RULES = "access.acl"
 REVOKED = "revoked.crl"
 TLS_FILES = (TLS_AUTHORITY, TLS_CERTIFICATE, TLS_KEY, REVOKED, ACCESS_RULES)
+# Where both of our brokers say, once a second, how many messages they have dropped.
+DROPPED_TOPIC = "$SYS/broker/publish/messages/dropped"
 
 # For each client that reads too slowly. At QoS 0, Mosquitto 2.0.11 heeds no limit in bytes.
 MAX_QUEUED_MESSAGES = 1000
@@ -25,7 +27,7 @@ retain_available false
 set_tcp_nodelay true
 max_packet_size {MAX_PACKET_BYTES}
 max_queued_messages {MAX_QUEUED_MESSAGES}
-sys_interval 0
+sys_interval 1
 connection_messages false
 
 # A listener's own options must follow it: before it, they open port 1883 on every address.

@@ -8,6 +8,7 @@ import aiomqtt
 import psutil
 import pytest
 
+from motorcade_broker.mosquitto_config import DROPPED_TOPIC
 from tests.support.brokers import Listener, connected, refusal, serving
 from tests.support.processes import eventually, free_port, wait_for
 
@@ -79,9 +80,15 @@ async def test_carries_twelve_agents_and_large_payloads_without_loss(backend):
     assert all(sorted(agent.heard) == sorted(sent) for agent in agents)
 
 
-async def test_a_stalled_subscriber_costs_bounded_memory_and_holds_up_nobody(backend):
+async def test_a_stalled_subscriber_costs_bounded_memory_holds_up_nobody_and_its_losses_are_counted(
+    backend,
+):
     with serving(backend) as broker:
-        async with stalled_subscriber(broker), connected(Listener(broker.url), "done") as unit:
+        async with (
+            stalled_subscriber(broker),
+            connected(Listener(broker.url), "done") as unit,
+            connected(Listener(broker.url, "auditor"), DROPPED_TOPIC) as auditor,
+        ):
             process = family(broker)[-1]
             before = process.memory_info().rss
             for _ in range(20):  # 80 MB
@@ -90,6 +97,7 @@ async def test_a_stalled_subscriber_costs_bounded_memory_and_holds_up_nobody(bac
                 unit.publish("done", b"")
                 await eventually(lambda: unit.heard and unit.heard.pop(), 20)
             assert process.memory_info().rss - before < 30 << 20
+            await eventually(lambda: auditor.heard and int(auditor.heard[-1][1]) > 4000, 20)
             broker.terminate()
             assert broker.wait(20) == 0
 

@@ -222,9 +222,12 @@ class NeighbourTable:
         return False
 
     def _drop_strangers(self) -> None:
-        """Strangers have a limit of their own, so a flood of them displaces no peer."""
+        """Strangers have a limit of their own, so a flood of them displaces no peer.
+
+        A quarter of the places stay with those heard for longest, and the rest go to the newest.
+        """
         strangers = [h for h in self._newest.values() if h.sender not in self.peers.open]
-        strangers.sort(key=attrgetter("at_s"))
-        for heard in strangers[:-MAX_STRANGERS]:
+        seniors = MAX_STRANGERS // 4
+        for heard in sorted(strangers[seniors:], key=attrgetter("at_s"))[: seniors - MAX_STRANGERS]:
             del self._newest[heard.sender]
             self._context.counters["dropped.strangers"] += 1

@@ -19,7 +19,7 @@ class Motive(Enum):
 
     NEED = 200, 100
     JUNK = 20, 100  # a stranger sealed a frame, perhaps for us before our reboot
-    SEARCH = 50, 20  # the nearest strangers do not answer
+    SEARCH = 50, 50  # the nearest strangers do not answer
     DOUBT = 5, 5  # an unchecked beacon claims something that would matter
 
 

@@ -71,7 +71,9 @@ class Link:
         self._sender.stop(transfer)
 
     def on_frame(self, frame: frames.Frame) -> None:
-        if frame.kind == frames.HELLO:
+        if frame.sender == self._context.identity.id:  # or we would open a channel to ourselves
+            self._context.counters["dropped.reflected"] += 1
+        elif frame.kind == frames.HELLO:
             self.peers.on_hello(frame)
         elif frame.kind == frames.BULLETIN:
             if frame.sender != short_hash(self._context.identity.fleet_key):

@@ -11,7 +11,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import islice
+from itertools import islice, zip_longest
 
 from nacl.exceptions import CryptoError
 
@@ -31,7 +31,7 @@ MAX_PEERS = 512
 MAX_HELLO_BYTES = 1024
 HELLOS_PER_S = 200  # checked, for each of: answers to ours, peers, and strangers
 HELLOS_PER_SENDER_PER_S = 10
-SEARCHED = 5
+SEARCHED = 25
 QUIET_S = 1.0  # while a channel is this lively, junk in the peer's name starts no new handshake
 
 _read_hello = messages.decoder(Hello)
@@ -101,8 +101,9 @@ class Peers:
         """
         strangers = [vehicle for vehicle in heard_longest_first if vehicle not in self.open]
         untried = (vehicle for vehicle in strangers if vehicle not in self.greetings.waiting)
-        for group in (untried, filter(self.greetings.is_due, strangers)):
-            for vehicle in islice(group, SEARCHED):
+        in_turn = zip_longest(untried, filter(self.greetings.is_due, strangers))
+        for pair in islice(in_turn, SEARCHED):
+            for vehicle in filter(None, pair):
                 self.greet(vehicle, Motive.SEARCH)
 
     def ask_for_bulletin(self, vehicle: bytes) -> None:
