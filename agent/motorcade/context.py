@@ -10,6 +10,8 @@ from motorcade.timers import Timers
 from motorcade.wire import frames
 from motorcade.wire.identity import Identity, Verifier, verify
 
+DAMAGED = ".damaged"
+
 # (succeeded, value): the value is what was loaded, or None if nothing was ever stored.
 StorageCallback = Callable[[bool, bytes | None], None]
 
@@ -55,6 +57,11 @@ class Context:
 
     def load(self, key: str, then: StorageCallback) -> None:
         self.effects.append(Load(self._await(then), key))
+
+    def set_aside(self, key: str, value: bytes) -> None:
+        """Keep a stored value that cannot be read, before anything is written over it."""
+        self.counters["storage.damaged"] += 1
+        self.store(key + DAMAGED, value)
 
     def on_storage(self, request: int, value: bytes | None, *, succeeded: bool) -> None:
         if not succeeded:

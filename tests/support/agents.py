@@ -1,6 +1,7 @@
 """Agents started by hand, as a user on a desk would."""
 
 import contextlib
+import os
 import subprocess
 
 import tomli_w
@@ -33,11 +34,12 @@ class Yard(contextlib.ExitStack):
         (self.folder / f"{name}.toml").write_text(tomli_w.dumps(config))
         return self.folder / f"{name}.toml"
 
-    def start(self, name, **tables):
+    def start(self, name, options=(), environment=None, **tables):
         """The agent's process, once it answers. It has `client`, `socket` and `log` too."""
-        line = [BIN / "motorcade", "run", "--config", self.configure(name, **tables)]
+        line = [BIN / "motorcade", "run", "--config", self.configure(name, **tables), *options]
         log = self.folder / f"{name}.log"
-        agent = subprocess.Popen(line, stderr=self.enter_context(log.open("a")))
+        env = os.environ | (environment or {})
+        agent = subprocess.Popen(line, stderr=self.enter_context(log.open("a")), env=env)
         self.callback(agent.wait)
         self.callback(agent.kill)
         agent.log, agent.socket = log, self.folder / f"{name}.sock"

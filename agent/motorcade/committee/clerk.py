@@ -169,7 +169,7 @@ class Clerk:
         try:
             ledger, self._stored = decode(tuple[bytes, tuple[Entry, ...]], value)
         except LedgerError:
-            self._context.counters["storage.damaged"] += 1
+            self._context.set_aside(STORAGE_KEY, value)
             return
         for entry in self._stored if ledger == self.roster.charter.ledger else ():
             self.file(entry)

@@ -99,7 +99,7 @@ class Learner:
                 server = self._server(msgspec.msgpack.decode(value, type=Checkpoint))
                 self._context.timers.after(LEASE_S, server.begin)  # once neighbours are heard
         except msgspec.DecodeError:
-            self._context.counters["storage.damaged"] += 1
+            self._context.set_aside(STORAGE_KEY, value or b"")
 
     def _on_message(self, peer: Peer, message: OfTask) -> None:
         current = self._current

@@ -72,4 +72,4 @@ class Purse:
                 stored = msgspec.msgpack.decode(value, type=dict[str, Earning])
                 self.earnings = {**stored, **self.earnings}
         except msgspec.DecodeError:
-            self._context.counters["storage.damaged"] += 1
+            self._context.set_aside(STORAGE_KEY, value or b"")

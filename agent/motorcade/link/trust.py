@@ -77,5 +77,4 @@ class Trust:
             if value is not None:
                 self._adopt(msgspec.msgpack.decode(value, type=Signed))
         except (msgspec.DecodeError, RecursionError):
-            self._context.counters["storage.damaged"] += 1
-            self._context.store(f"{STORAGE_KEY}.damaged", value or b"")
+            self._context.set_aside(STORAGE_KEY, value or b"")

@@ -72,4 +72,5 @@ class Memory:
             return None if data is None else msgpack.decode(data, type=shape)
         except (msgspec.DecodeError, UnicodeDecodeError):
             self._context.counters["storage.unreadable"] += 1
+            self._context.set_aside(KEY, data or b"")
             return None

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from motorcade.context import DAMAGED
 from motorcade.effects import Load, Store
 
 if TYPE_CHECKING:
@@ -68,6 +69,8 @@ class Storage:
 
     def _query(self, request: Store | Load) -> bytes | None:
         if isinstance(request, Store):
+            if request.key.endswith(DAMAGED):
+                log.warning("%s: an unreadable value is kept as %s", self._path, request.key)
             self._connect().execute(
                 "REPLACE INTO state VALUES (?, ?)", (request.key, request.value)
             )

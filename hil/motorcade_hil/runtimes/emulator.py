@@ -11,6 +11,7 @@ from motorcade.effects import Broadcast, Send
 from motorcade.runtime.alarm import Alarm
 from motorcade.runtime.mqtt import BrokerSettings, Connection
 from motorcade.wire import frames, topics
+from motorcade_broker.mosquitto_config import DROPPED_TOPIC
 from motorcade_hil.air import Receive, Transmission
 from motorcade_hil.runtimes.lag import Lag
 from motorcade_hil.runtimes.runtime import Stage
@@ -47,6 +48,11 @@ class Emulator:
             broker, f"radio-{broker.prefix[-12:]}", self._on_payload, self._on_state
         )
         wanted = {f"{broker.prefix}/b/#", f"{broker.prefix}/u/#", self._echo}
+        self.dropped_by_broker: int | None = None  # another's broker counts others' traffic too
+        self._dropped_before = 0  # by brokers that have since been restarted
+        if "://" not in stage.scenario.fleet.broker:
+            self.dropped_by_broker = 0
+            wanted.add(DROPPED_TOPIC)
         self.connection.subscribe(frozenset(wanted))
         stage.air.receive = self._receive
 
@@ -79,10 +85,13 @@ class Emulator:
 
     def _on_state(self, connected: bool) -> None:  # noqa: FBT001
         (self.connected.set if connected else self.connected.clear)()
+        self._dropped_before = self.dropped_by_broker or 0
 
     def _on_payload(self, topic: str, payload: bytes) -> None:
         if topic == self._echo:
             self.lag.add("broker", self._clock_s() - _STAMP.unpack(payload)[0])
+        elif topic == DROPPED_TOPIC:
+            self.dropped_by_broker = self._dropped_before + int(payload)
         elif self._origin_s != math.inf:
             kind, _, rest = topic[len(self._prefix) + 1 :].partition("/")
             place = rest.partition("/")[0]

@@ -174,6 +174,7 @@ class RealTimeRuntime:
                 **(emulator.lag if emulator else Lag("clock")).figures(),
                 "work_overrun_s": round(self._overrun_s, 4),
                 "unsent_to_broker": sum(dropped.values()),
+                "dropped_by_broker": emulator and emulator.dropped_by_broker,
             },
             "boards": [seat.facts() for seat in seats if not seat.modelled],
             "containers": [facts for seat in seats if seat.modelled and (facts := seat.facts())],

@@ -138,3 +138,21 @@ def test_an_old_bulletin_brings_nobody_back():
     client.hear(frames.bulletin_frame(key, 2, desk.authority.revoke(server.id)))
     client.hear(frames.bulletin_frame(key, 3, old))
     assert not client.run().offloaded
+
+
+def test_our_own_frames_sent_back_open_no_channel():
+    desk, client, _ = pair()
+    client.run()
+    client.hear(desk.frames_of(client, frames.SEALED)[0])
+    desk.advance(0.5)
+    assert client.id not in client.node.link.peers.open
+    assert client.counters["dropped.reflected"] == 1
+
+
+def test_a_damaged_bulletin_on_the_disk_is_set_aside():
+    desk, client, _ = pair()
+    client.disk["bulletin/1"] = b"\xc1"
+    client.boot()
+    desk.advance(0.3)
+    assert client.disk["bulletin/1.damaged"] == b"\xc1"
+    assert client.run().offloaded

@@ -7,8 +7,35 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from motorcade.errors import InputError
+
+# Traces shrink about tenfold, and a parked car's log perhaps a hundredfold.
+MAX_INFLATION, FREE_BYTES = 300, 16 << 20
+
+
+class _Inflated(io.RawIOBase):
+    """Refuses a small file that would fill the memory."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._packed = path, path.open("rb")
+        self._file = gzip.GzipFile(fileobj=self._packed)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:  # noqa: ANN401
+        if self._file.tell() > FREE_BYTES + MAX_INFLATION * self._packed.tell():
+            raise InputError(
+                f"{self._path}: unpacks to over {MAX_INFLATION} times its size; if that is "
+                "right, unpack it first"
+            )
+        return self._file.readinto(buffer)
+
+    def close(self) -> None:
+        self._packed.close()
+        super().close()
 
 
 def is_gzipped(path: Path) -> bool:
@@ -19,7 +46,7 @@ def is_gzipped(path: Path) -> bool:
 @contextmanager
 def opened(path: Path) -> Iterator[io.BufferedIOBase]:
     try:
-        with gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
+        with io.BufferedReader(_Inflated(path)) if is_gzipped(path) else path.open("rb") as file:
             yield file
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path}: a damaged or cut-off gzip file: {error}") from None
