@@ -1,4 +1,6 @@
 import csv
+import pkgutil
+import re
 
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from motorcade.errors import InputError
 from motorcade_hil.reproducing import lto_ata_worlds, tsapo_world
 from motorcade_hil.reproducing.findings import Claim, mean_and_margin, percent_below
 from motorcade_hil.reproducing.players import lineup
+from tests.support.pages import DOCS
 from tests.support.processes import command
 
 OWN = """
@@ -99,7 +102,7 @@ def test_a_policy_that_cannot_play_is_named(own):
 @pytest.mark.parametrize(("paper", "figures"), [("lto-ata", range(2, 7)), ("tsapo", range(6, 14))])
 def test_each_figure_is_written_with_a_users_policy_in_it(tmp_path, own, shared, paper, figures):
     city = ["--trace", shared / "scenarios/road_100.csv"] * (paper == "lto-ata")
-    options = ("--seeds", 2, "--policy", "own.py:First", *city)
+    options = ("--seeds", 2, "--jobs", 1, "--policy", "own.py:First", *city)
     done = command("motorcade-hil", "reproduce", paper, *options, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     points, claims = (
@@ -110,3 +113,10 @@ def test_each_figure_is_written_with_a_users_policy_in_it(tmp_path, own, shared,
     assert all(f" {figure}" in titles for figure in figures)
     assert "own.py:First" in {point["series"] for point in points}
     assert any("First" in claim["claim"] for claim in claims)
+
+
+def test_every_function_that_the_docs_give_for_an_equation_exists():
+    names = re.findall(r"`(motorcade\w*\.[\w.]+)`", (DOCS / "papers.md").read_text())
+    assert len(names) > 30
+    for name in names:
+        pkgutil.resolve_name(name)

@@ -29,7 +29,7 @@ function showRun(run) {
     [run.open_tasks, "tasks open"],
     [run.done, "done"],
     [figure(run.done ? run.missed / run.done : null, 100, 1, "%"), "missed"],
-    ...Object.entries(run.busy).map(([channel, share]) => [figure(share, 100, 0, "%"), `${channel} load`]),
+    ...Object.entries(run.busy).sort().map(([channel, share]) => [figure(share, 100, 0, "%"), `${channel} load`]),
     // Virtual time cannot be late, only slow.
     setting.runtime === "sim" ? [figure(Number.isFinite(speed) ? speed : null, 1, 1, "×"), "real time"] : [figure(run.lag_s, 1000, 0, " ms"), "harness lag"],
   ];

@@ -12,6 +12,8 @@ for (const source of document.querySelectorAll("script.figure")) {
     margin: { l: 48, r: 8, t: 16, b: 40 },
     legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal" },
   });
+  const keys = data.filter((trace) => trace.name !== undefined).length;
+  source.parentElement.style.height = `${19 + 1.2 * Math.max(keys - 4, 0)}rem`; // room for the legend
   Plotly.newPlot(source.parentElement, data, layout, {
     responsive: true,
     displaylogo: false,

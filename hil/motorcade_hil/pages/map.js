@@ -158,7 +158,7 @@ class RoadMap {
     }
     this.marks(open, SHAPES.server, radius + 4, INK.task, true);
     this.marks(missed.map((task) => task[0]), SHAPES.cross, radius + 3, INK.missed, true);
-    this.marks(faulty, SHAPES.roadside, radius + 2, INK.roadside, true);
+    if (faulty.length < stations.length) this.marks(faulty, SHAPES.roadside, radius + 2, INK.roadside, true); // else it is only named
     coalitions.forEach((members, index) => {
       if (members.length > 1) members.forEach((one) => this.label(one, String.fromCharCode(65 + index % 26), radius, "#8f3a6b"));
     });

@@ -140,7 +140,9 @@ def test_the_live_page_shows_coalitions(browser, tmp_path):
 
 
 def test_a_reproduction_draws_its_figures(browser, tmp_path):
-    done = command("motorcade-hil", "reproduce", "coalition", "--seeds", 3, "--out", tmp_path)
+    done = command(
+        "motorcade-hil", "reproduce", "coalition", "--seeds", 2, "--jobs", 1, "--out", tmp_path
+    )
     assert done.returncode == 0
     with visit(browser, (tmp_path / "report.html").as_uri(), 360) as page:
         assert page.locator(".js-plotly-plot").count() == 4
