@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import ctypes
 import os
 import signal
 import socket
@@ -116,6 +117,19 @@ async def test_other_clients_are_served_and_bad_ones_dropped(backend):
             async with aiomqtt.Client("127.0.0.1", broker.port) as client:
                 await client.publish("t", b"and gone at once")
             assert await eventually(lambda: unit.heard) == [("t", b"and gone at once")]
+
+
+@pytest.mark.system
+async def test_nagles_algorithm_is_off_at_the_brokers_end(backend):
+    with serving(backend) as broker:
+        async with connected(Listener(broker.url)):
+            process = family(broker)[-1]
+            (link,) = [one for one in process.net_connections() if one.raddr]
+            syscall = ctypes.CDLL(None).syscall
+            handle = syscall(434, process.pid, 0)  # pidfd_open, then pidfd_getfd
+            with socket.socket(fileno=syscall(438, handle, link.fd, 0)) as copy:
+                os.close(handle)
+                assert copy.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
 def test_a_busy_port_gets_one_message(backend):

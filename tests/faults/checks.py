@@ -1,0 +1,76 @@
+"""What must always hold, and what must hold again once the faults have stopped."""
+
+# ruff: noqa: SLF001
+
+from collections import Counter
+
+from motorcade.beacon import table
+from motorcade.committee import chain
+from motorcade.committee.books import decode
+from motorcade.link import greetings, receiving
+from motorcade.offload import server
+from motorcade.wire.committee_ledger import Block, Final, Payment, Transfer
+
+MAX_TIMERS = 1000
+
+
+def always(world):
+    for vehicle in world.vehicles:
+        if (node := vehicle.node) is None:
+            continue
+        link = node.link
+        for name, size, limit in (
+            ("strangers", len(node.table._newest.keys() - link.peers.open), table.MAX_STRANGERS),
+            ("greetings", len(link.peers.greetings.waiting), greetings.MAX_GREETINGS),
+            ("peers", len(link.peers.open), len(world.vehicles) - 1),
+            ("bytes in fragments", link._receiver.held_bytes, receiving.MAX_HELD_BYTES),
+            ("tasks of neighbours", len(node.server._held), server.MAX_QUEUE),
+            ("timers", len(node.context.timers._heap), MAX_TIMERS),
+        ):
+            assert 0 <= size <= limit, f"{vehicle.name} holds {size} {name}, out of bounds"
+        assert not any(name.startswith("policy.faults") for name in node.context.counters), "policy"
+        if member := node.committee.member:
+            balances = member.replica.books.balances.values()
+            assert sum(balances) == world.money_micro, f"money is not conserved at {vehicle.name}"
+            assert min(balances) >= 0, f"an account is overdrawn at {vehicle.name}"
+            assert member.replica.chain.fault is None, member.replica.chain.fault
+
+
+def unrecovered(world):
+    """Each thing that has not yet come right."""
+    if not world.learner.do(world.learner.node.learn, world.ASK).report.ended:
+        yield "the learning task has not ended"
+    if len({one.node.committee.member.replica.books.height for one in world.honest_members}) > 1:
+        yield "the members' ledgers differ in length"
+    for vehicle in world.vehicles:
+        node = vehicle.node
+        for name, left in {
+            "a task without an outcome": vehicle.waiting or len(node.client),
+            "a place in its queue": node.compute.queue,
+            "a neighbour's task": node.server._held,
+            "an unsettled entry": len(node.committee.clerk),
+            "a message in part": node.link._receiver.held_bytes,
+            "an old bulletin": node.link.trust.number < world.bulletin,
+        }.items():
+            if left:
+                yield f"{vehicle.name} still holds {name}"
+
+
+def ledger(world):
+    """From the honest members' disks, with none of the ledger's own rules."""
+    blocks = {}
+    for member in world.honest_members:
+        for key, value in member.disk.items():
+            if key.startswith(chain.BLOCK):
+                final = decode(Final, value)
+                assert blocks.setdefault(final.height, final.block) == final.block, "a fork"
+    paid = Counter()
+    for entry in (entry for data in blocks.values() for entry in decode(Block, data).entries):
+        if isinstance(entry, Payment):
+            paid[entry.receipt.task, entry.receipt.server] += 1
+        elif isinstance(entry, Transfer):
+            paid[entry.payer, entry.reference] += 1
+    assert max(paid.values(), default=1) == 1, "money was paid twice for one thing"
+    world.tally["payments"] += len(paid)
+    for member in world.honest_members:
+        assert member.node.committee.member.replica.books.barred <= {world.rogue.id}, "framed"

@@ -1,0 +1,78 @@
+import inspect
+import textwrap
+
+import pytest
+
+from motorcade.beacon.table import NeighbourTable
+from motorcade.committee.books import Books, Draft
+from motorcade.link.peers import Peers
+from motorcade.offload.client import Client
+from motorcade.offload.compute import Compute
+from tests.faults import mishaps
+from tests.faults.world import attempt, simulate
+
+# A method, a piece of its source, what that becomes, and the check that must notice.
+BUGS = {
+    "a task is forgotten when its time is up": (
+        Client.submit,
+        'self._fail, task, "gave-up", detail',
+        "lambda: (self._pending.pop(task.id), self._timers.cancel(task.retry))",
+        "without an outcome",
+    ),
+    "a worker's report goes to the newest job": (
+        Compute.on_report,
+        "pop(report.job, None)",
+        "pop(max(self._waiting, default=0), None)",
+        "another task's result",
+    ),
+    "a payer's second payment in a block overwrites the first": (
+        Draft._pay,  # noqa: SLF001
+        "self._balance(payer) - amount",
+        "self._books.balances.get(payer, 0) - amount",
+        "money is not conserved",
+    ),
+    "a new era forgets what the last one paid": (
+        Books.has,
+        " or key in self._last_era",
+        "",
+        "paid twice",
+    ),
+    "strangers are never dropped": (
+        NeighbourTable.newest,
+        "self._drop_strangers()",
+        "pass",
+        "out of bounds",
+    ),
+    "a peer that has rebooted is never greeted again": (
+        Peers.greet,
+        "if vehicle in self.trust.revoked:",
+        "if vehicle in self.open or motive is Motive.JUNK or self._context.boot_s > 0:",
+        "after the faults",
+    ),
+}
+
+
+@pytest.mark.parametrize("first", range(0, 100, 25))
+def test_a_hundred_storms_break_nothing(first):
+    tallies = [simulate(seed) for seed in range(first, first + 25)]
+    happened = set().union(*tallies)
+    assert len({f"fault.{kind}" for kind in mishaps.KINDS} - happened) == 0
+    assert {"tasks.served", "committee.rounds", "payments", "learning.done"} <= happened
+
+
+def test_a_seed_replays_exactly():
+    assert simulate(3) == simulate(3)
+
+
+@pytest.mark.parametrize("bug", BUGS)
+def test_a_planted_bug_is_caught_with_the_command_that_replays_it(bug, monkeypatch):
+    method, sound, broken, complaint = BUGS[bug]
+    source, made = textwrap.dedent(inspect.getsource(method)), {}
+    assert source.count(sound) == 1, "the code has changed; plant the bug anew"
+    exec(source.replace(sound, broken), method.__globals__, made)  # noqa: S102
+    monkeypatch.setattr(f"{method.__module__}.{method.__qualname__}", made[method.__name__])
+    for seed in range(100):
+        if complaint in (failure := attempt(seed)[1] or ""):
+            assert failure.endswith(f"python -m tests.faults --seeds {seed}")
+            return
+    pytest.fail("a hundred seeds did not catch it")

@@ -1,0 +1,232 @@
+"""Five vehicles offload, keep a ledger and learn through a storm of faults, all from one seed.
+
+Four sit on the committee, and one of those may be a traitor. The fifth may cheat and babble.
+Signatures are the harness's hashes, which bind a message to its sender at a tenth of the cost.
+"""
+
+import functools
+import itertools
+import random
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import get_args
+from unittest import mock
+
+import numpy as np
+
+from motorcade import effects, settings, values
+from motorcade.beacon import table
+from motorcade.committee.roster import Roster
+from motorcade.committee.settings import CommitteeSettings
+from motorcade.jobs import Submission
+from motorcade.link import greetings
+from motorcade.node import NodeSettings
+from motorcade.timers import Timers
+from motorcade.wire import frames, sealing
+from motorcade.wire.committee_ledger import Charter, Member
+from motorcade.wire.identity import sign_statement, verify
+from motorcade.wire.learning_task import BLOCK, Order, Task
+from motorcade_broker.authority import Authority
+from motorcade_hil.committee.settings import Treason
+from motorcade_hil.runtimes.stand_in_keys import StandInKey, accepting_stand_ins
+from tests.faults import checks, mishaps
+from tests.faults.vehicle import CHEAT, Vehicle
+
+STORM_S, CALM_S, TICK_S = 8.0, 120.0, 0.5
+TASKS = 10
+POLICIES = ("adaptive", "lto-ata", "greedy")
+AUTHORITY = Authority.create(random.Random(0).randbytes, 1_700_000_000)
+IDENTITIES = [AUTHORITY.enroll(f"car{number}") for number in range(5)]
+for _identity in IDENTITIES:
+    _identity.key = StandInKey(_identity.key.seed)
+NEWS = frames.bulletin_frame(AUTHORITY.key.public_key, 2, AUTHORITY.revoke(bytes(8)))
+TERMS = Task(
+    data="blobs", rounds=2, laps=1, samples=2 * BLOCK, price=0.001, invite_s=1.0, round_s=2.0
+)
+
+
+@functools.cache
+def samples():
+    file = tempfile.NamedTemporaryFile(suffix=".npz")  # noqa: SIM115  (for the process's life)
+    y = np.arange(2 * BLOCK) % 2
+    np.savez(file, x=np.eye(2, dtype=np.float32)[y], y=y)
+    file.flush()
+    return file
+
+
+@functools.cache
+def _settings(policy, trains):
+    tables = {
+        "beacon": {"rate_hz": 2},
+        "link": {"fragment_bytes": 1400},
+        "offload": {"policy": policy, "price_per_mb": 1.0, "store_interval_s": 2},
+        "learning": {"trains": trains, "data": {"blobs": {"path": samples().name}}},
+    }
+    return settings.convert(NodeSettings, tables, "faults", Path())
+
+
+class World:
+    ASK = Order()
+    verify = staticmethod(accepting_stand_ins(functools.lru_cache(1024)(verify)))
+    committee = CommitteeSettings(file=Path(), block_s=1.0, policy="greedy")
+
+    def __init__(self, seed):
+        self.rng = rng = random.Random(seed)
+        self.timers, self.tally, self.story, self.recorded = Timers(), Counter(), [], []
+        self._tickets, self._outcomes, self.bulletin = itertools.count(1), {}, 1
+        self.vehicles = [
+            Vehicle(self, identity, _settings(rng.choice(POLICIES), trains=number in {1, 4}))
+            for number, identity in enumerate(IDENTITIES)
+        ]
+        self._by_id = {vehicle.id: vehicle for vehicle in self.vehicles}
+        *members, self.rogue = self.vehicles
+        self.learner = members[0]
+        members[3].treason = rng.choice([None, None, *get_args(Treason)])
+        self.story.append(f"treason of car3: {members[3].treason}")
+        self.honest_members = [member for member in members if not member.treason]
+        # Some run out of money. The learner does not, so it can always probe the fleet.
+        grants = [(one.id, rng.choice([3000, 10**7])) for one in self.vehicles[1:]]
+        charter = Charter(
+            rng.randbytes(16),
+            1,
+            tuple(Member(one.identity.key.public_key, one.name) for one in members),
+            ((self.learner.id, 10**7), *grants),
+            deterministic=("echo",),
+            witnesses=2,
+            era_entries=rng.choice([6, 1000]),
+        )
+        self.money_micro = sum(amount for _, amount in charter.grants)
+        signed = sign_statement(AUTHORITY.key, charter)
+        self.roster = Roster(signed, AUTHORITY.key.public_key, self.verify)
+
+    @staticmethod
+    def no_faults():
+        return dict.fromkeys(mishaps.KINDS, 0)
+
+    def carry(self, sender, effect):
+        self.recorded.append(effect.frame)
+        sent = type(effect) is effects.Send
+        for receiver in [self._by_id.get(effect.receiver)] if sent else self.vehicles:
+            if receiver is not None and receiver is not sender:
+                for frame, delay_s in mishaps.copies(self.rng, sender, receiver, effect.frame):
+                    self.timers.after(delay_s, receiver.hear, frame)
+
+    def on_outcome(self, vehicle, outcome):
+        assert outcome.ticket in vehicle.waiting, f"{vehicle.name} got a second outcome of a task"
+        payload, self._outcomes[outcome.ticket] = vehicle.waiting.pop(outcome.ticket), outcome
+        cheated = outcome.output == CHEAT and outcome.server == self.rogue.name
+        assert outcome.error or cheated or outcome.output == payload, "another task's result"
+
+    def submit(self, vehicle, **limits):
+        ticket, size = next(self._tickets), self.rng.choice([8, 8, 500, 4000])
+        payload = values.encode([ticket, self.rng.randbytes(size)])
+        vehicle.submit(ticket, Submission("echo", payload, cycles=1e8, **limits))
+        return ticket
+
+    def start(self):
+        for vehicle in self.vehicles:
+            vehicle.boot()
+        self._tick()
+
+    def learn(self):
+        """Start the learning task, unless it has been."""
+        learner = self.learner
+        awake = learner.node is not None and not learner.faults["pause"]
+        if awake and learner.do(learner.node.learn, self.ASK).report is None:
+            learner.do(learner.node.learn, Order(start=TERMS))
+
+    def advance(self, seconds):
+        self.timers.run_until(self.timers.now_s + seconds)
+
+    def storm(self):
+        rng = self.rng
+        mishaps.plan(self, STORM_S)
+        self.timers.at(rng.uniform(0.5, 4), self.learn)
+        for _ in range(TASKS // 2):
+            vehicle, at_s = rng.choice(self.vehicles), rng.uniform(0, STORM_S)
+            for _ in range(2):
+                limits = {"give_up_s": rng.choice([0.3, 2, 6]), "confirm": rng.random() < 0.2}
+                self.timers.at(at_s, functools.partial(self.submit, vehicle, **limits))
+                at_s += rng.uniform(0, 0.05)
+        seal = sealing.Cipher.seal
+
+        def babbling(cipher, plain):
+            node = self.rogue.faults["babbling"] and self.rogue.node
+            theirs = node and any(peer.cipher is cipher for peer in node.link.peers.open.values())
+            if theirs and rng.random() < 0.5:
+                plain = mishaps.garbled(rng, plain)
+            return seal(cipher, plain)
+
+        with mock.patch.object(sealing.Cipher, "seal", babbling):
+            self.advance(STORM_S + 0.1)
+
+    def recover(self):
+        self.rng.choice(self.vehicles).hear(NEWS)
+        self.bulletin = NEWS.counter
+        self.learn()
+        self._until(self._probe)
+        settled, committee = [], self.learner.node.committee
+        payee = self.vehicles[1].id
+        self.learner.do(lambda _: committee.transfer(payee, b"probe", 1, settled.append))
+        self._until(lambda: checks.unrecovered(self))
+        assert settled == [None], f"a payment after the faults came to {settled}"
+        checks.ledger(self)
+        self.tally[f"learning.{self.learner.node.learner.obey(self.ASK).report.phase}"] += 1
+        for vehicle in self.vehicles:
+            vehicle.halt(crash=False)
+
+    def _probe(self):
+        """A task that may not run where it was submitted."""
+        learner, ticket = self.learner, next(self._tickets)
+        learner.waiting[ticket] = payload = values.encode(ticket)
+        task, here = Submission("echo", payload, give_up_s=2.0), frozenset({learner.id})
+        learner.do(lambda _: learner.node.client.submit(ticket, task, here))
+        for _ in range(21):
+            if ticket not in self._outcomes:
+                self.advance(0.1)
+        assert ticket in self._outcomes, "a task is left without an outcome"
+        return [] if self._outcomes[ticket].offloaded else ["offloading has not resumed"]
+
+    def _until(self, complaints):
+        while complaint := next(iter(complaints()), None):
+            assert self.timers.now_s < STORM_S + CALM_S, (
+                f"{CALM_S:g} s after the faults, {complaint}"
+            )
+            self.advance(TICK_S)
+
+    def _tick(self):
+        self.timers.after(TICK_S, self._tick)
+        for vehicle in self.vehicles:
+            vehicle.sense()
+        checks.always(self)
+
+
+def simulate(seed):
+    """What happened, by counters. Raises on any violation, with the command that replays it."""
+    world = World(seed)
+    try:
+        # Small enough for five vehicles and a forger to reach.
+        with (
+            mock.patch.object(table, "MAX_STRANGERS", 8),
+            mock.patch.object(greetings, "MAX_GREETINGS", 16),
+        ):
+            world.start()
+            world.storm()
+            world.recover()
+    except Exception as error:
+        story = "\n  ".join(sorted(world.story))
+        raise AssertionError(
+            f"seed {seed}, at {world.timers.now_s:.3f} s: {error!r}\n  {story}\n"
+            f"replay it with: python -m tests.faults --seeds {seed}"
+        ) from error
+    world.tally["seconds"] = round(world.timers.now_s)
+    return world.tally
+
+
+def attempt(seed):
+    """The counters and None, or else no counters and the failure."""
+    try:
+        return simulate(seed), None
+    except AssertionError as failure:
+        return Counter(), str(failure)

@@ -1,0 +1,3 @@
+"""A target has `seeds()`, and `run(data)`, which raises only on a finding."""
+
+NAMES = ("frames", "local_api", "sensors", "traces")

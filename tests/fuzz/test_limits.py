@@ -1,0 +1,161 @@
+"""Input past each limit of docs/limits.md, with a second of CPU and 256 MiB to refuse it in."""
+
+import gzip
+import importlib
+import re
+import resource
+import signal
+import sys
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import msgpack
+import psutil
+import pytest
+
+from motorcade import settings
+from motorcade.beacon import table
+from motorcade.errors import InputError
+from motorcade.jobs import Submission
+from motorcade.runtime import stored
+from motorcade.runtime.identity_files import BulletinFile
+from motorcade.runtime.stream import Stream
+from motorcade.vehicle.gpsd import GpsdDecoder
+from motorcade.vehicle.nmea import NmeaDecoder
+from motorcade.wire import beacon, frames, messages
+from motorcade_hil.traces import TraceSettings
+from motorcade_hil.traces.loading import read
+from tests.support.desk import pair
+from tests.support.processes import command
+
+ROOT = Path(__file__).parents[2]
+NESTED = b"\x91" * 1_000_000 + b"\x00"
+FIELDS = [1, frames.BEACON, b"s" * 8, b"n" * 8, 7, b"", b""]
+
+
+def closes_the_socket(*chunks):
+    stream, aborted = Stream(lambda _: None, lambda: None), []
+    stream.connection_made(SimpleNamespace(abort=lambda: aborted.append(True)))
+    return any(stream.data_received(chunk) or aborted for chunk in chunks)
+
+
+def refuses_file(content, reader, words):
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(content)
+        file.flush()
+        with pytest.raises(InputError, match=words):
+            reader(Path(file.name))
+    return True
+
+
+def trace(path):
+    return read(TraceSettings(path=path), None, 0)
+
+
+def inflating(start):
+    """Ten gigabytes in ten megabytes."""
+    return gzip.compress(start) + gzip.compress(bytes(1 << 20)) * 10_000
+
+
+def counted(cause, *sent):
+    desk, car, _ = pair()
+    car.node.on_frames(desk.timers.now_s, sent)
+    car.node.table.newest()
+    return car.counters[f"dropped.{cause}"]
+
+
+def frame(kind, body, sender=b"s" * 8):
+    return frames.Frame(1, kind, sender, bytes(8), 1, body, b"")
+
+
+def task_error(count, size_bytes):
+    desk, car, _ = pair()
+    for ticket in range(count):
+        car.node.submit(desk.timers.now_s, ticket, Submission("echo", bytes(size_bytes)))
+    car.step()
+    return car.outcomes[count - 1].error
+
+
+def message_past_its_limit():
+    desk, client, server = pair()
+    client.run()
+    link, piece = client.node.link, bytes(1 << 20)
+    for index in range(18):
+        link.tell(server.id, messages.Fragment(99, index, 100, 0, piece))
+    desk.advance(0.01)
+    return server.counters["dropped.reassembly_full"]
+
+
+def keeps_no_endless_line(decoder, start):
+    return not decoder.feed(start) and not any(decoder.feed(b"1" * 65536) for _ in range(4500))
+
+
+CASES = {
+    "payload": lambda: not frames.unpack(frames.pack([frame(1, bytes(2 << 20))])),
+    "frames": lambda: not frames.unpack(msgpack.packb([FIELDS] * (frames.MAX_FRAMES + 1))),
+    "claimed length": lambda: not frames.unpack(b"\xdd\xff\xff\xff\xff"),
+    "nested frame": lambda: not frames.unpack(b"\x91\x98" + msgpack.packb(FIELDS)[1:] + NESTED),
+    "nested message": lambda: not messages.decoder(messages.Poll)(b"\x05\x93\x01\x01" + NESTED),
+    "beacon": lambda: counted("unknown_type", frame(1, bytes(beacon.MAX_BEACON_BYTES + 1))),
+    "hello": lambda: counted("malformed", frame(frames.HELLO, bytes(1025))),
+    "neighbours": lambda: (
+        counted("strangers", *(frame(1, b"", n.to_bytes(8, "big")) for n in range(50_000)))
+        >= table.MAX_UNFILED - table.MAX_STRANGERS
+    ),
+    "message": message_past_its_limit,
+    "task": lambda: task_error(1, (16 << 20) + 1) == "too-large",
+    "tasks": lambda: task_error(257, 1) == "busy",
+    "bytes of tasks": lambda: task_error(5, 15 << 20) == "busy",
+    "long request": lambda: closes_the_socket(b"\xc6\x40\0\0\0", *[bytes(1 << 20)] * 64),
+    "long array": lambda: closes_the_socket(b"\xdc\x10\0", *[msgpack.packb(bytes(1 << 20))] * 512),
+    "wide request": lambda: closes_the_socket(b"\xdc\x10\0", *[msgpack.packb([[]] * 4096)] * 4095),
+    "nested request": lambda: closes_the_socket(NESTED),
+    "NMEA line": lambda: keeps_no_endless_line(NmeaDecoder(), b"$GPRMC,"),
+    "gpsd line": lambda: keeps_no_endless_line(GpsdDecoder(), b'{"class":'),
+    "settings": lambda: refuses_file(b"#" * (2 << 20), settings.read_table, "larger than"),
+    "nested settings": lambda: refuses_file(b"a=" + b"[" * 99_999, settings.read_table, "TOML"),
+    "nested record": lambda: refuses_file(
+        b'{"a":' + b"[" * 999_999, lambda path: stored.read_record(BulletinFile, path, ""), "sound"
+    ),
+    "gzipped GPX": lambda: refuses_file(inflating(b"<gpx >\n"), trace, "unpacks to"),
+    "gzipped ns-2": lambda: refuses_file(inflating(b"$node_(0) set X_ 1\n"), trace, "unpacks to"),
+    "gzipped NMEA": lambda: refuses_file(inflating(b"$GPRMC,1*00\n"), trace, "unpacks to"),
+    "XML entities": lambda: refuses_file(
+        b'<!DOCTYPE a [<!ENTITY e0 "aaaaaaaaaa">'
+        + b"".join(b'<!ENTITY e%d "%b">' % (n + 1, b"&e%d;" % n * 10) for n in range(9))
+        + b"]><fcd-export>&e9;</fcd-export>",
+        trace,
+        "amplification",
+    ),
+    "columns": lambda: refuses_file((b"1," * 2000 + b"1\n") * 3, trace, "columns|no rows"),
+}
+
+
+def test_input_past_each_limit_is_refused_quickly_in_little_memory():
+    done = command(sys.executable, "-m", "tests.fuzz.test_limits", cwd=ROOT)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.splitlines() == list(CASES)
+
+
+def test_the_page_states_the_limits_that_the_code_has():
+    rows = re.findall(
+        r"\| ([\d,]+)( [KMG]iB)?[^|]*\|[^|]*\| `([\w.]+)\.([A-Z_]+)` \|",
+        (ROOT / "docs/limits.md").read_text(),
+    )
+    assert len(rows) > 30
+    for number, unit, module, name in rows:
+        stated = int(number.replace(",", "")) << {"": 0, " KiB": 10, " MiB": 20, " GiB": 30}[unit]
+        package = "" if module.startswith("motorcade_") else "motorcade."
+        assert getattr(importlib.import_module(package + module), name) == stated, name
+
+
+if __name__ == "__main__":
+    for reader in ("kinds", "fcd", "gpx", "ns2", "nmea"):  # so that importing is not counted
+        importlib.import_module(f"motorcade_hil.traces.readers.{reader}")
+    cap_bytes = psutil.Process().memory_info().vms + (256 << 20)
+    resource.setrlimit(resource.RLIMIT_AS, (cap_bytes, cap_bytes))
+    for case, is_refused in CASES.items():
+        print(case, flush=True)
+        signal.setitimer(signal.ITIMER_PROF, 1.0)  # which ends the process
+        assert is_refused()
