@@ -17,7 +17,9 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--extras", metavar="NAME,...", help="any of metrics, onnx and record")
+    parser.add_argument(
+        "--extras", metavar="NAME,...", help="any of evm, learn, metrics, onnx, record"
+    )
     args, rest = parser.parse_known_args()
     if os.geteuid() != 0:
         parser.exit(2, "This changes the system; run it with sudo.\n")

@@ -146,9 +146,7 @@ def _override(table: Table, override: str) -> None:
     try:
         for key in parents:
             place = place[int(key)] if isinstance(place, list) else place.setdefault(key, {})
-        place[int(last) if isinstance(place, list) else last] = (
-            _Typed(value) if isinstance(value, str) else value
-        )
+        place[int(last) if isinstance(place, list) else last] = _with_texts(value, _Typed)
     except (ValueError, IndexError, AttributeError, TypeError):
         raise InputError(
             f"--set {override}: no such place; a list takes an index, as in fleet.group.0.share"
@@ -178,7 +176,16 @@ def _spelled(value: Any, shape: shapes.Type, source: str, place: str) -> Any:  #
             if value.lower() not in choices:
                 raise InputError(f"{source}: {place}: {unknown('choice', value, choices)}")
             return value.lower()
-    return value
+    is_path = any(isinstance(option, shapes.CustomType) for option in options)
+    return value if is_path else _with_texts(value, str)
+
+
+def _with_texts(value: Any, kind: type[str]) -> Any:  # noqa: ANN401
+    if isinstance(value, dict):
+        return {key: _with_texts(item, kind) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_texts(item, kind) for item in value]
+    return kind(value) if isinstance(value, str) else value
 
 
 def _spelled_table(

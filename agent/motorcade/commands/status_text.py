@@ -26,7 +26,9 @@ def tasks(status: Status) -> list[str]:
     return _table(("TASK", "SERVER", "OUTCOME", "DELAY"), rows)
 
 
-def _facts(status: Status) -> Iterator[tuple[str, str]]:
+def _facts(  # noqa: C901  (one line a fact)
+    status: Status,
+) -> Iterator[tuple[str, str]]:
     shell, capacity = status.shell, status.capacity
     minutes, seconds = divmod(int(status.uptime_s), 60)
     uptime = f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"

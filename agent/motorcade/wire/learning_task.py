@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct
 
 from motorcade.settings import Settings, Share
 
@@ -49,8 +49,6 @@ class Task(Settings, frozen=True, kw_only=True):
     max_update_norm: Annotated[float, Meta(gt=0, le=1e12)] = 100.0
 
     def __post_init__(self) -> None:
-        for key in ("data", "model"):  # `--set` gives a subclass of str, which cannot be encoded
-            structs.force_setattr(self, key, str(getattr(self, key)))
         if self.bits not in {8, 16, 32}:
             raise ValueError("bits must be 8, 16 or 32")
         if self.reference is not None and not any(self.reference):
