@@ -117,7 +117,7 @@ def write(out: Path, findings: Findings, command: str) -> None:
         for one in findings.claims
     )
     verdicts = (
-        "± and the bands are 95% intervals over seeds. A claim holds if its whole interval is above "
+        "± and bands are 95% intervals over seeds. A claim holds if its whole interval is above "
         "zero and the paper's figure. Above zero, it is compatible if the interval contains that "
         "figure, and smaller if it falls short. Below zero it is opposite, and otherwise not shown."
     )
