@@ -138,10 +138,15 @@ class Engine:
                 api.terminate()
 
 
+def _control_groups():
+    patterns = "libpod_parent", "libpod_parent/conmon", "*/libpod_parent", "*/libpod_parent/conmon"
+    return {group for pattern in patterns for group in Path("/sys/fs/cgroup").glob(pattern)}
+
+
 @contextlib.contextmanager
 def engine(program):
     """With the image `motorcade` built from this checkout."""
-    podman = program("podman")
+    podman, groups = program("podman"), _control_groups()
     # Not pytest's folder: Podman refuses a long path.
     with tempfile.TemporaryDirectory(prefix="engine-") as folder, namespace(program) as space:
         made = Engine(Path(folder), space, podman)
@@ -154,3 +159,6 @@ def engine(program):
                 yield made
         finally:
             made.podman("rm", "--all", "--force", "--time=0")
+            for group in sorted(_control_groups() - groups, reverse=True):
+                with contextlib.suppress(OSError):  # another Podman has begun to use it
+                    group.rmdir()

@@ -52,10 +52,13 @@ def test_the_example_runs_twice_and_the_second_run_sees_nothing_of_the_first(tmp
     shutil.copytree(EXAMPLE, tmp_path / "copy")
     for board in BOARDS:
         shelf.boot(board)
+    # These boards share their cores with everything else, and would advertise that load.
+    (tmp_path / "pi4.toml").write_text("[compute]\nadapt = false\n")
+    steady = f"--fleet-set=fleet.group.1.profile={tmp_path}/pi4.toml"
     identities = []
     for job in ("first", "second"):
         options = f"--fleet-bench={shelf.directory}", f"--fleet-out={job}", "--junitxml=junit.xml"
-        shelf.hub.run(BIN / "pytest", *options, cwd=tmp_path / "copy")
+        shelf.hub.run(BIN / "pytest", *options, steady, cwd=tmp_path / "copy")
         for case in ET.parse(tmp_path / "copy/junit.xml").iter("testcase"):  # noqa: S314
             links = {one.get("name"): Path(one.get("value")) for one in case.iter("property")}
             boards = read_run(links["motorcade_run"])[0]["boards"]
@@ -80,7 +83,7 @@ def run_crowd(folder, shelf, **tables):
     seated = {"slow": "one", "fast-1": "two", "fast-2": "three"}
     vehicles = {"slow": (200, 0, 100), "fast-1": (5010, 0, 100), "fast-2": (5020, 0, 100)}
     vehicles |= {"sim-slow": (5000, 0, 100)} | {f"sim-{n}": (9 * n, 0, 100) for n in range(49)}
-    groups = [{"ids": "*slow", "cpu_ghz": 0.1, "tasks_per_s": 2.0}, {"cpu_ghz": 4.0}]
+    groups = [{"ids": "*slow", "cpu_ghz": 0.3, "tasks_per_s": 1.5}, {"cpu_ghz": 4.0}]
     path = write_scenario(
         folder,
         vehicles,
