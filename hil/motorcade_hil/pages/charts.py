@@ -81,6 +81,7 @@ def _figure(chart: Chart) -> dict[str, Any]:
             "xaxis": across,
             "yaxis": up,
             "barmode": "stack" if chart.kind == "stack" else "group",
+            "bargap": 0.2 if max(len(series.x) for series in chart.series) > 3 else 0.55,
             "hovermode": "x unified" if chart.kind == "line" else "closest",
             "showlegend": len(chart.series) > 1,
             "shapes": [_band(*band, index) for index, band in enumerate(chart.bands[:MAX_BANDS])],
