@@ -51,8 +51,8 @@ class Charter(Statement, frozen=True):
     members: Annotated[tuple[Member, ...], Meta(min_length=1, max_length=MAX_MEMBERS)]
     grants: Annotated[tuple[tuple[VehicleId, Money], ...], Meta(max_length=MAX_ACCOUNTS)] = ()
     deterministic: tuple[ServiceName, ...] = ()  # `name`, or `name@version`
-    # 1 - 0.88 ** 30 = 98% of servers that always cheat are checked within 30 tasks.
-    check_share: Annotated[float, Meta(ge=0, le=1)] = 0.12
+    # 1 - 0.89 ** 30 = 97% of servers that always cheat are checked within 30 tasks.
+    check_share: Annotated[float, Meta(ge=0, le=1)] = 0.11
     witnesses: Annotated[int, Meta(ge=2, le=MAX_WITNESSES)] = 3
     era_entries: Annotated[int, Meta(ge=1, le=100_000)] = 10_000
 

@@ -29,7 +29,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add("--members", **many, metavar="VEHICLE", help="every seat: a name, or an identity directory")
     add("--grant", **many, metavar="VEHICLE=AMOUNT", help="new money; * stands for all enrolled")
     add("--deterministic", **many, metavar="SERVICE", help="those whose results can be compared")
-    add("--check-share", type=float, help="of their tasks, to be run again (at first: 0.12)")
+    add("--check-share", type=float, help="of their tasks, to be run again (at first: 0.11)")
     add("--witnesses", type=int, help="agreeing results that convict a server (at first: 3)")
     add("--era-entries", type=int, help="entries between checkpoints (at first: 10000)")
     add("--file", type=Path, help="made, or amended if it exists (default: FLEET/committee.json)")

@@ -174,6 +174,7 @@ def test_an_agent_without_a_committee_imports_only_its_settings():
 def test_the_example_leaves_a_sound_ledger_for_each_member(tmp_path, runtime):
     commands = Path(sys.executable).parent
     overrides = [f"fleet.runtime={runtime}", "duration_s=12", "bench.max_lag_s=5"]
+    overrides.append('fault=[{kind="crash", vehicles=["rsu-1"], at_s=4, duration_s=1}]')
     options = [word for override in overrides for word in ("--set", override)]
     subprocess.run(
         [commands / "motorcade-hil", "run", EXAMPLE, "--out", tmp_path, *options], check=True
