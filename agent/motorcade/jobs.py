@@ -56,6 +56,7 @@ class Job(Struct, frozen=True):
     payload: bytes
     limit_s: float  # nobody wants the result later than this from now
     own: bool  # for this vehicle, not for a neighbour
+    weight: float = 1.0  # its coefficient in LTO-ATA's eq 3, where an executor can divide a CPU
 
 
 class JobReport(Struct, frozen=True):

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from motorcade.jobs import Capacity, Job, JobReport
-from motorcade.offload.compute import WeightedJob
 from motorcade.timers import Timer, Timers
 from motorcade_hil.board import Board
 
@@ -61,8 +60,7 @@ class ModelledCpu:
     def start(self, job: Job) -> None:
         self._settle()
         cycles = self._board.cycles(job.service, job.payload)
-        weight = job.weight if isinstance(job, WeightedJob) else 1.0
-        self._jobs[job.id] = _Work(cycles, weight, self._timers.now_s)
+        self._jobs[job.id] = _Work(cycles, job.weight, self._timers.now_s)
         self._plan()
 
     def abort(self, job: int) -> None:

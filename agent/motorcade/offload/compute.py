@@ -8,12 +8,6 @@ from motorcade.effects import Abort, Run
 from motorcade.jobs import Capacity, Job, JobReport
 
 
-class WeightedJob(Job, frozen=True):
-    """A job with its coefficient in LTO-ATA's eq 3, for an executor that can divide a CPU."""
-
-    weight: float = 1.0
-
-
 class Compute:
     """Asks for jobs to be run, and routes their reports."""
 
@@ -38,7 +32,7 @@ class Compute:
         own: bool,
         weight: float = 1.0,
     ) -> int:
-        job = WeightedJob(next(self._numbers), service, payload, limit_s, own, weight)
+        job = Job(next(self._numbers), service, payload, limit_s, own, weight)
         self._waiting[job.id] = then
         self._effects.append(Run(job))
         return job.id

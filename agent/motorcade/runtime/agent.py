@@ -15,6 +15,7 @@ from motorcade.config import Config
 from motorcade.context import Context
 from motorcade.jobs import JobReport, Submission
 from motorcade.node import Node, NodeSettings
+from motorcade.offload import guard
 from motorcade.runtime import logs, metrics
 from motorcade.runtime.alarm import Alarm
 from motorcade.runtime.api_server import ApiServer
@@ -202,6 +203,10 @@ class Agent:
                     self._listen(effect.cells)
                 case effects.Store() | effects.Load():
                     self._storage.request(effect)
+                case effects.Note(subject=guard.FAULT):
+                    log.warning(
+                        "the policy failed, and was passed over: %s", effect.facts["message"]
+                    )
         for receiver, queued in outbox.items():
             topic = topics.unicast_topic(prefix, receiver.hex(), self._id)
             for payload in frames.batches(queued):

@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from motorcade.commandline import dispatch
-from motorcade.jobs import JobReport
-from motorcade.offload.compute import WeightedJob
+from motorcade.jobs import Job, JobReport
 from motorcade.timers import Timers
 from motorcade_hil.board import Board
 from motorcade_hil.cli import COMMANDS
@@ -121,7 +120,7 @@ def test_the_modelled_cpu_divides_itself_by_weight():
     board = Board(3e9, (0, 0), 0, 1000, {"short": 0.2, "long": 1.0}, lies=False)
     cpu = ModelledCpu(board, timers, lambda one: ends_s.update({one.job: timers.now_s}), repr)
     for number, (service, weight) in enumerate([("short", 1), ("long", 2)]):
-        cpu.start(WeightedJob(number, service, b"", 9, own=False, weight=weight))
+        cpu.start(Job(number, service, b"", 9, own=False, weight=weight))
         cpu.on_real_report(JobReport(number, None, b"", 0, 0))
     timers.run_until(9)
     assert ends_s == pytest.approx({0: 0.6, 1: 1.2})
