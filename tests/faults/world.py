@@ -166,15 +166,20 @@ class World:
         self.bulletin = NEWS.counter
         self.learn()
         self._until(self._probe)
-        settled, committee = [], self.learner.node.committee
-        payee = self.vehicles[1].id
-        self.learner.do(lambda _: committee.transfer(payee, b"probe", 1, settled.append))
-        self._until(lambda: checks.unrecovered(self))
+        # Eras of six entries can pass while a backlog is cleared, and take a payment with them.
+        settled = self._pay(b"first")
+        settled = self._pay(b"second") if settled == ["expired"] else settled
         assert settled == [None], f"a payment after the faults came to {settled}"
         checks.ledger(self)
         self.tally[f"learning.{self.learner.node.learner.obey(self.ASK).report.phase}"] += 1
         for vehicle in self.vehicles:
             vehicle.halt(crash=False)
+
+    def _pay(self, reference):
+        settled, committee, payee = [], self.learner.node.committee, self.vehicles[1].id
+        self.learner.do(lambda _: committee.transfer(payee, reference, 1, settled.append))
+        self._until(lambda: checks.unrecovered(self))
+        return settled
 
     def _probe(self):
         """A task that may not run where it was submitted."""

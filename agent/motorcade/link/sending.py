@@ -70,6 +70,9 @@ class Sender:
     def stop(self, transfer: Transfer | None) -> None:
         if transfer is not None and self._transfers.pop(transfer.number, None) is not None:
             self._timers.cancel(transfer.timer)
+            # Whoever holds a transfer is usually held by its callback. Left so, a payload would
+            # stay until the cycle collector came by, which it seldom does.
+            transfer.data, transfer.then = b"", None
 
     def restart(self, peer: Peer) -> None:
         """A new channel: the other side holds nothing of what went over the old one."""
@@ -170,11 +173,12 @@ class Sender:
             peer.rate_bps = 1 / _smoothed(peer.rate_bps and 1 / peer.rate_bps, bit_s)
 
     def _end(self, transfer: Transfer, *, delivered: bool) -> None:
+        then = transfer.then
         self.stop(transfer)
         if not delivered:
             self._context.counters["link.transfers_failed"] += 1
-        if transfer.then is not None:
-            transfer.then(delivered)
+        if then is not None:
+            then(delivered)
 
 
 def _smoothed(mean: float | None, sample: float) -> float:
