@@ -20,7 +20,7 @@ ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "motorcade-tests"
 BASE = "localhost/base"
 PACKAGES = "python3,python3-venv,libstdc++6,mosquitto"
-TOOLS = ("docker-compose", "etcd", "kubernetes-client", "kubernetes-server")
+TOOLS = ("docker-cli", "docker-compose", "etcd", "kubernetes-client", "kubernetes-server")
 ENGINE = """
 [engine]
 runtime = "runc"
@@ -62,7 +62,7 @@ def tools(program):
     def make(folder):
         _quietly(program("micromamba"), "create", "-yq", "-p", folder, "-c", "conda-forge", *TOOLS)
 
-    return _cached("tools", make) / "bin"
+    return _cached("-".join(TOOLS), make) / "bin"
 
 
 def base_archive(program):

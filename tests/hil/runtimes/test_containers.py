@@ -63,8 +63,8 @@ def test_eight_confined_containers_offload_within_their_profiles_limits(tmp_path
 
 
 @pytest.mark.parametrize("client", ["podman", "docker"])
-def test_nothing_is_left_after_ctrl_c(tmp_path, engine, program, client):
-    program(client)
+def test_nothing_is_left_after_ctrl_c(tmp_path, engine, program, client, monkeypatch):
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{containers.tools(program)}")
     keys = "fleet.runtime=container", f"container.engine={client}", "trace.vehicles=2"
     line = [BIN / "motorcade-hil", "demo", "--set", *keys]
     assert interrupt_when_running(line, tmp_path / "runs/demo", cwd=tmp_path) == 130
