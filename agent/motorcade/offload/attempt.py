@@ -201,6 +201,7 @@ class RemoteAttempt(Attempt):
 
     def _end(self) -> None:
         self._stop()
+        self._doubt = lambda **_: None  # the old one holds this attempt, and so its payload
         self._context.timers.cancel(self._watching)
 
     def _lost(self) -> None:

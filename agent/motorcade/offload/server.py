@@ -194,6 +194,7 @@ class Server:
                 self._compute.reserved -= 1
             elif held.loan is not None:
                 self._lender.abort(held.loan)
+                held.loan = None  # which holds `held` in turn
             self._link.stop(held.transfer)
             self._timers.cancel(held.timer)
 

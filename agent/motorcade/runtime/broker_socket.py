@@ -7,7 +7,7 @@ import socket
 import ssl
 import sys
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from motorcade.errors import InputError
@@ -17,6 +17,7 @@ from motorcade.runtime.broker_settings import MAX_PACKET_BYTES, BrokerSettings, 
 # The kernel repeats a SYN after 1 s and then not until 3 s; a new attempt is sooner.
 CONNECT_TIMEOUT_S = 2.0
 READ_BYTES = 64 << 10
+PUBLISH = 0x30  # at QoS 0
 
 _OPTIONS = [
     (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
@@ -169,6 +170,19 @@ class BufferedSocket:
             return left
         self._may_read = True
         return 0
+
+    def whole_messages(self) -> Iterator[tuple[str, bytes]]:
+        """Take the small QoS 0 publishes that lie next in the buffer, without paho's objects."""
+        data = self._received
+        while data is self._received and (at := self._position) + 5 <= len(data):
+            size, start = data[at + 1], at + 2
+            if size > 127:
+                size, start = size - 128 + (data[start] << 7), start + 1
+            end, payload_at = start + size, start + 2 + (data[start] << 8 | data[start + 1])
+            if data[at] != PUBLISH or data[start - 1] > 127 or not payload_at <= end <= len(data):
+                return
+            self._position = end
+            yield data[start + 2 : payload_at].decode(), data[payload_at:end]
 
     def _read(self, size: int) -> bytes:
         if not self._may_read:  # one read a turn, so that a flood cannot starve the timers

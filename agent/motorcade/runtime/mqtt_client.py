@@ -12,11 +12,10 @@ from typing import Any
 import aiomqtt
 
 from motorcade.runtime.broker_settings import Endpoint
-from motorcade.runtime.broker_socket import BufferedSocket
+from motorcade.runtime.broker_socket import PUBLISH, BufferedSocket
 
 # A silent broker is pinged after this long, and given up after as long again.
 KEEPALIVE_S = 4
-_PUBLISH = 0x30  # at QoS 0
 
 
 class DirectClient(aiomqtt.Client):
@@ -42,6 +41,7 @@ class DirectClient(aiomqtt.Client):
         self.lost: asyncio.Future[Exception] = self._loop.create_future()
         self._socket = BufferedSocket(link, on_drained, self.fail)
         self.unsent = self._socket.unsent
+        self._deliver = on_message
         paho: Any = self._client
         paho._create_socket = lambda: self._socket  # noqa: SLF001
         paho.on_message = lambda _, __, message: on_message(message.topic, message.payload)
@@ -74,7 +74,7 @@ class DirectClient(aiomqtt.Client):
         packets = bytearray()
         for topic, payload in messages:
             name = topic.encode()
-            packets.append(_PUBLISH)
+            packets.append(PUBLISH)
             paho._pack_remaining_length(packets, 2 + len(name) + len(payload))  # noqa: SLF001
             packets += len(name).to_bytes(2, "big") + name + payload
         self._socket.send(packets)
@@ -96,6 +96,10 @@ class DirectClient(aiomqtt.Client):
         try:
             read_packet()
             while pending():
-                read_packet()
+                if not self._client._in_packet["command"]:  # noqa: SLF001  (between packets)
+                    for topic, payload in self._socket.whole_messages():
+                        self._deliver(topic, payload)
+                if pending():
+                    read_packet()
         except Exception as error:  # noqa: BLE001  (paho raises many kinds on bytes that are not MQTT)
             self.fail(error)

@@ -1,3 +1,4 @@
+import gc
 import random
 
 import pytest
@@ -49,3 +50,16 @@ def test_the_largest_task_passes_and_a_larger_one_is_refused():
     _, client, _ = pair()
     assert client.run(bytes((16 << 20) - 5)).offloaded
     assert client.run(bytes(16 << 20)).error == "too-large"
+
+
+def test_a_finished_task_leaves_nothing_for_the_cycle_collector():
+    desk, client, _ = pair()
+    client.run()
+    gc.collect()
+    gc.disable()
+    try:
+        assert client.run(bytes(60_000), "fingerprint").offloaded
+        desk.advance(0.5)
+        assert gc.collect() == 0
+    finally:
+        gc.enable()

@@ -249,3 +249,12 @@ def test_urls_give_their_parts():
     remote = BrokerSettings(url="mqtt://me:hunter2@192.0.2.1", allow_plain_remote=True)
     assert str(remote.endpoint) == "mqtt://192.0.2.1:1883"
     assert "hunter2" not in repr(remote)
+
+
+async def test_a_burst_of_small_messages_arrives_whole_wherever_the_reads_end(broker):
+    sizes = [*range(300), *range(16_370, 16_390)]  # about each step in the length's own length
+    sent = [("t", bytes([size % 256]) * size) for size in sizes]
+    async with connected(Listener(broker.url), "t") as unit:
+        unit.publish_all(sent)
+        await eventually(lambda: len(unit.heard) >= len(sent))
+        assert unit.heard == sent
