@@ -1,6 +1,7 @@
 """How an application on the vehicle has its tasks run."""
 
 import asyncio
+import contextlib
 import itertools
 import os
 import threading
@@ -219,7 +220,8 @@ class Client:
 
 
 async def _closed(results: AsyncGenerator[Any, None]) -> None:
-    await results.aclose()
+    with contextlib.suppress(RuntimeError):  # after Ctrl-C, it is being cancelled already
+        await results.aclose()
 
 
 class BlockingClient:
@@ -262,7 +264,7 @@ class BlockingClient:
         try:
             yield from iter(lambda: self._wait(following()), None)
         finally:
-            if not self._loop.is_closed() and not results.ag_running:
+            if not self._loop.is_closed():
                 self._wait(_closed(results))
 
     def status(self) -> Status:

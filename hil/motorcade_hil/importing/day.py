@@ -111,7 +111,7 @@ def _delivery(boots: list[Boot]) -> list[tuple[int, int, int, int]]:
         distance_m = np.hypot(east_deg, to_lat - lat)[1:] * METRES_PER_DEGREE
         bins = np.fmin(distance_m / BIN_M, BINS).astype(int)
         uptimes_s = np.array(hearer.heard.get(sender.header.session, []))[1::2]
-        heard = np.histogram(uptimes_s + 0.0005, sender.times_s)[0] if len(times_s) > 1 else []
+        heard = np.diff(np.searchsorted(np.sort(uptimes_s) + 0.0005, sender.times_s))
         counts += [np.bincount(bins, weights, BINS + 1) for weights in (np.diff(sent), heard)]
     expected, received = counts.astype(int).tolist()
     return [

@@ -139,7 +139,7 @@ def _write_raw(stem: Path, boots: list[Boot]) -> None:
             for boot in boots:
                 for at_s, raw in boot.can:
                     kind = {"is_extended_id": raw.extended, "is_fd": raw.fd}
-                    log(can.Message(_shifted(boot, at_s), raw.id, data=raw.data, **kind))  # type: ignore[arg-type]
+                    log(can.Message(_shifted(boot, at_s), raw.id, data=raw.data, **kind))
 
 
 def _link(boots: list[Boot]) -> dict[str, object]:

@@ -23,7 +23,7 @@ def _ran(boots: list[Boot]) -> list[tuple[RecordedTask, str, float]]:
 
 def board_speeds_hz(boots: list[Boot]) -> dict[str, float]:
     """Fits log run time as a term for the service and its input size, less one for the board."""
-    claims = defaultdict(list)
+    claims: dict[str, list[float]] = defaultdict(list)
     for boot in boots:
         claims[boot.header.name] += [
             state.capacity.worker_hz * (1 - state.capacity.load)

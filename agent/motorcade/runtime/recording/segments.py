@@ -83,5 +83,5 @@ class Segments:
 
     def _sync(self) -> None:
         if self._file is not None:
-            self._writer.flush()
+            self._writer.flush()  # type: ignore[no-untyped-call]
             os.fsync(self._file.fileno())
