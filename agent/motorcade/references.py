@@ -11,7 +11,7 @@ def resolve(reference: str) -> object:
 
     A file is imported as a script would be run: it can import the files beside it.
     """
-    source, _, name = reference.partition(":")
+    source, _, name = str(reference).partition(":")  # no subclass: it goes into a .pyc
     if not source.endswith(".py"):
         module = importlib.import_module(source)
     elif (module := sys.modules.get(source)) is None:  # type: ignore[assignment]

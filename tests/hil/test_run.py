@@ -97,8 +97,9 @@ def test_a_roadside_unit_serves_passing_vehicles(tmp_path):
 def test_beacons_slow_down_in_a_crowd(tmp_path):
     crowd = {"client": TRIO["client"]} | {f"v{n}": (n, 0, 100) for n in range(75)}
     with fleet_of(tmp_path, crowd, radio={}) as fleet:
-        fleet.advance(3)
-        assert fleet.status("client").beacon_interval_s == pytest.approx(0.3, abs=0.02)
+        assert fleet.status("client").beacon_interval_s == 0.1
+        slowed_s = pytest.approx(0.3, abs=0.02)
+        fleet.wait_until(lambda: fleet.status("client").beacon_interval_s == slowed_s)
 
 
 def test_a_run_without_candidates_says_so(tmp_path):
@@ -126,7 +127,7 @@ def test_names_stay_text_and_the_resolved_scenario_repeats_the_run(tmp_path):
     _, rows = read_run(tmp_path / "run")
     assert {"'=1+1", "<script>a/#"} <= {row["server"] for row in rows}
     assert "<script>a/#" not in (tmp_path / "run/report.html").read_text()
-    with Fleet(load_scenario(tmp_path / "run/resolved.toml")) as again:
+    with Fleet(load_scenario(tmp_path / "run/resolved.toml"), tmp_path) as again:
         assert again.run().tasks == results.tasks
 
 
