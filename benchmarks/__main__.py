@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-HEADLINE = ("tasks", "beacons", "policies", "simulation", "emulator")
+HEADLINE = ("tasks", "beacons", "policies", "simulation", "emulator", "commands")
 
 failed = False
 for name in sys.argv[1:] or HEADLINE:
