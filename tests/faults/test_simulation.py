@@ -9,7 +9,7 @@ from motorcade.link.peers import Peers
 from motorcade.offload.client import Client
 from motorcade.offload.compute import Compute
 from tests.faults import mishaps
-from tests.faults.world import attempt, simulate
+from tests.faults.world import World, attempt, simulate
 
 # A method, a piece of its source, what that becomes, and the check that must notice.
 BUGS = {
@@ -76,3 +76,19 @@ def test_a_planted_bug_is_caught_with_the_command_that_replays_it(bug, monkeypat
             assert failure.endswith(f"python -m tests.faults --seeds {seed}")
             return
     pytest.fail("a hundred seeds did not catch it")
+
+
+def test_a_learning_task_is_paid_on_the_ledger_only_once_its_end_is_on_the_disk():
+    world, paid = World(0), []
+    learner = world.learner
+    world.start()
+    learner.node.learner.purse.transfer = lambda *payment: paid.append(payment)
+    world.advance(1)
+    world.learn()
+    world.advance(0.1)
+    learner.faults["full-disk"] = 1
+    world.advance(15)
+    assert (learner.node.learner.obey(world.ASK).report.phase, paid) == ("done", [])
+    learner.faults["full-disk"] = 0
+    world.advance(3)
+    assert len(paid) == len(set(paid)) > 0

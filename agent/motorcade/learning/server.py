@@ -60,7 +60,7 @@ class Server:
         if not self.report.ended:
             self.report.phase, self.report.detail = phase, detail
             self._leave_stage()
-            self._save(self._pay, self._settle)
+            self._save(self._pay, self._settle_once_stored)
 
     def on_message(self, peer: Peer, message: OfTask) -> None:
         if isinstance(self._stage, Enrolment):
@@ -161,6 +161,21 @@ class Server:
                 if one.rounds:
                     amount = one.earned_micro(self._terms)
                     self._purse.pay(self.saved.task, one.vehicle, members, one.rounds, amount)
+
+    def _settle_once_stored(self) -> None:
+        """While the disk shows this task as under way, a reboot would end it and pay again."""
+        context = self._context
+
+        def loaded(succeeded: bool, value: bytes | None) -> None:  # noqa: FBT001
+            ended = msgspec.msgpack.encode(self.saved)
+            if succeeded and (value is None or value == ended or self.saved.task not in value):
+                self._settle()
+            else:
+                context.store(STORAGE_KEY, ended)
+                self._timers.after(1.0, self._settle_once_stored)
+
+        if self._purse.transfer is not None:
+            context.load(STORAGE_KEY, loaded)
 
     def _settle(self) -> None:
         for vehicle, amount in self.report.paid_micro.items():
