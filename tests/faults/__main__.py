@@ -24,7 +24,7 @@ def main():
             for done, (tally, failure) in enumerate(pool.imap(attempt, seeds, 10), 1):
                 total += tally
                 failures += failure is not None
-                if failure or done % 500 == 0:
+                if failure or done % 100 == 0:
                     print(failure or f"{done} seeds run, {failures} failed", flush=True)
     for name, count in sorted(total.items()):
         print(f"{count:12,} {name}")
