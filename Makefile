@@ -22,7 +22,7 @@ test: $(READY)
 	$(BIN)/pytest -n 2 --dist worksteal -m "not system"
 
 test-system: $(READY)
-	$(SYNC) --group examples
+	$(SYNC) --group examples --group fuzz
 	$(BIN)/pytest -m system
 
 check: $(READY)

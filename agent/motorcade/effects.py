@@ -18,6 +18,7 @@ class Send(Struct, gc=False):
 
     receiver: bytes
     frame: Frame
+    can_wait: bool = False  # a moment, for another frame to share its message with
 
 
 class Listen(Struct):

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from motorcade.errors import InputError, MotorcadeError
+from motorcade.runtime import heap
 from motorcade.runtime.broker_settings import Endpoint, is_loopback
 from motorcade_broker.mosquitto_config import CONFIGURATION, REVOKED, TLS_FILES, configuration
 
@@ -125,6 +126,7 @@ async def _start(staging: Path, endpoint: Endpoint) -> asyncio.subprocess.Proces
     return await asyncio.create_subprocess_exec(
         *(program, "-c", CONFIGURATION),
         cwd=staging,
+        env={**heap.ENVIRONMENT, **os.environ},
         stdin=asyncio.subprocess.DEVNULL,
         stdout=asyncio.subprocess.DEVNULL,
         stderr=asyncio.subprocess.PIPE,

@@ -37,7 +37,7 @@ class Postbox:
                 context.timers.after(0, handler, vehicle, message)
         elif (peer := link.peers.open.get(vehicle)) is None:
             link.peers.greet(vehicle)
-        elif len(messages.encode(message)) <= link.settings.fragment_bytes:
+        elif len(messages.encode(message)) <= link.fragment_bytes():
             link.tell(vehicle, message)
         elif self._transfers[lane] < room:
             self._transfers[lane] += 1

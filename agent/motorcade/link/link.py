@@ -25,8 +25,8 @@ _decoder = functools.cache(messages.decoder)
 class LinkSettings(Settings, frozen=True):
     """The [link] table."""
 
-    # Large, since MQTT rides on TCP. Over a radio that loses single frames, use its frame size.
-    fragment_bytes: Annotated[int, Meta(ge=256, le=65536)] = 16384
+    # The most, since MQTT rides on TCP. Over a radio that loses single frames, use its frame size.
+    fragment_bytes: Annotated[int, Meta(ge=256, le=128 << 10)] = 128 << 10
 
 
 class Link:
@@ -34,12 +34,12 @@ class Link:
 
     def __init__(self, context: Context, settings: LinkSettings) -> None:
         self._context = context
-        self.settings = settings
         self.connected = True  # false while it is known that nothing gets through
         self.trust = Trust(context)
         self.peers = Peers(context, self.trust, self._on_open)
         self.open_listeners: list[Callable[[Peer], None]] = []
         self._sender = Sender(context, self.peers, settings.fragment_bytes)
+        self.fragment_bytes = self._sender.fragment_bytes
         self._receiver = Receiver(context, self.peers)
         self._news = Shares(NEWS_PER_S, 2 * NEWS_PER_S)
         self._handlers: dict[int, tuple[Callable[[bytes], Any], Callable[[Peer, Any], None]]] = {}

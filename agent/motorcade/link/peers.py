@@ -113,13 +113,13 @@ class Peers:
         else:
             self.greet(vehicle, Motive.DOUBT)
 
-    def tell(self, peer: Peer, message: Message) -> None:
+    def tell(self, peer: Peer, message: Message, *, can_wait: bool = False) -> None:
         """Send one sealed frame, which may be lost."""
         context = self._context
         counter, sealed = peer.cipher.seal(messages.encode(message))
         sender, session = context.identity.id, context.session
         frame = Frame(frames.VERSION, frames.SEALED, sender, session, counter, sealed, b"")
-        context.effects.append(Send(peer.id, frame))
+        context.effects.append(Send(peer.id, frame, can_wait))
 
     def unseal(self, frame: Frame) -> tuple[Peer, bytes] | None:
         context = self._context

@@ -41,7 +41,8 @@ class Receiver:
         data = None if fragment.transfer in peer.whole else self._add(peer, fragment)
         if data is not None:
             peer.whole.add(fragment.transfer)
-            self._peers.tell(peer, Ack(fragment.transfer, fragment.burst, MAX_FRAGMENTS, b""))
+            whole = Ack(fragment.transfer, fragment.burst, MAX_FRAGMENTS, b"")
+            self._peers.tell(peer, whole, can_wait=True)
         elif fragment.burst:
             self.on_poll(peer, Poll(fragment.transfer, fragment.burst))
         return data

@@ -8,6 +8,8 @@ from motorcade.link.peers import Peer, Peers
 from motorcade.timers import Timer
 from motorcade.wire.messages import Ack, Fragment, Poll
 
+FRAGMENT_BYTES = 16 << 10  # or what a fast link sends in FRAGMENT_S: each costs a call to seal
+FRAGMENT_S = 0.004
 FIRST_BURST_BYTES = 32 << 10
 MAX_BURST_BYTES = 1 << 20
 MAX_BURST_FRAGMENTS = 96
@@ -35,6 +37,7 @@ class Transfer:
         self.number = number
         self.peer = peer
         self.data = data
+        self.fragment_bytes = size
         self.count = -(-len(data) // size)
         self.then = then
         self.first_missing = 0
@@ -56,12 +59,16 @@ class Sender:
         self._context = context
         self._timers = context.timers
         self._peers = peers
-        self._fragment_bytes = fragment_bytes
+        self._largest_bytes = fragment_bytes
         self._numbers = itertools.count(1)
         self._transfers: dict[int, Transfer] = {}
 
+    def fragment_bytes(self, peer: Peer | None = None) -> int:
+        rate_bps = 0.0 if peer is None else peer.rate_bps or 0.0
+        return min(max(FRAGMENT_BYTES, int(rate_bps / 8 * FRAGMENT_S)), self._largest_bytes)
+
     def start(self, peer: Peer, data: bytes, then: Callable[[bool], None] | None) -> Transfer:
-        transfer = Transfer(next(self._numbers), peer, data, self._fragment_bytes, then)
+        transfer = Transfer(next(self._numbers), peer, data, self.fragment_bytes(peer), then)
         transfer.progress_s = self._timers.now_s
         self._transfers[transfer.number] = transfer
         self._send_burst(transfer)
@@ -108,7 +115,7 @@ class Sender:
             transfer.timer = self._timers.after(patience_s(peer), self._send_burst, transfer)
 
     def _send_burst(self, transfer: Transfer) -> None:
-        peer, size = transfer.peer, self._fragment_bytes
+        peer, size = transfer.peer, transfer.fragment_bytes
         window_bytes = FIRST_BURST_BYTES
         if peer.rate_bps is not None:
             burst_s = max(BURST_S, 2 * (peer.round_trip_s or 0.0))
@@ -130,7 +137,7 @@ class Sender:
         self._remind_after(transfer, patience_s(peer, transfer.burst_bytes))
 
     def _send(self, transfer: Transfer, index: int, *, ends_burst: bool) -> int:
-        size = self._fragment_bytes
+        size = transfer.fragment_bytes
         piece = transfer.data[index * size : (index + 1) * size]
         burst = transfer.burst if ends_burst else 0
         self._peers.tell(
@@ -151,7 +158,7 @@ class Sender:
             self._end(transfer, delivered=False)
             return
         transfer.reminders += 1
-        if len(transfer.data) <= min(REPEAT_BYTES, self._fragment_bytes):
+        if len(transfer.data) <= min(REPEAT_BYTES, transfer.fragment_bytes):
             self._send(transfer, 0, ends_burst=True)
         else:
             self._peers.tell(transfer.peer, Poll(transfer.number, transfer.burst))

@@ -99,7 +99,7 @@ class RemoteAttempt(Attempt):
         )
         ride_s = 0.0 if request.contended else max(peer.round_trip_s or 0.0, RIDE_S)
         ride_bytes = (peer.rate_bps or 0.0) / 8 * ride_s
-        self._input_sent = len(request.payload) <= max(ride_bytes, link.settings.fragment_bytes)
+        self._input_sent = len(request.payload) <= max(ride_bytes, link.fragment_bytes(peer))
         offer = Offer(
             request.id,
             self.server.service,

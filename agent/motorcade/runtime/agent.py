@@ -16,13 +16,14 @@ from motorcade.context import Context
 from motorcade.jobs import JobReport, Submission
 from motorcade.node import Node, NodeSettings
 from motorcade.offload import guard
-from motorcade.runtime import logs, metrics
+from motorcade.runtime import heap, logs, metrics
 from motorcade.runtime.alarm import Alarm
 from motorcade.runtime.api_server import ApiServer
 from motorcade.runtime.executor import Executor
 from motorcade.runtime.identity_files import load_identity
 from motorcade.runtime.inputs import CanInput, GnssInput
 from motorcade.runtime.mqtt import Connection
+from motorcade.runtime.outbox import Outbox
 from motorcade.runtime.recording import Recorder
 from motorcade.runtime.silence import why_silent
 from motorcade.runtime.storage import Storage
@@ -86,6 +87,7 @@ class Agent:
             ledger = file.LedgerFile(state_dir / file.FILE_NAME, config.committee.keep_eras)
             self._storage.ledger = ledger
         self._api = ApiServer(config.socket, self._submit, self._cancel, self.status, self._learn)
+        self._outbox = Outbox(self._publish)
         self._alarm = Alarm(self.node.wake_at_s, self._wake)
         self._listen(frozenset())
 
@@ -108,6 +110,7 @@ class Agent:
         finally:
             self.node.stop(self._now())
             self._act()
+            self._outbox.flush_all()
             self._alarm.close()
             self._api.close()
             await asyncio.sleep(0)  # lets the last answers out
@@ -182,13 +185,12 @@ class Agent:
 
     def _act(self) -> None:  # noqa: C901  (one case an effect)
         prefix = self._config.broker.prefix
-        outbox: dict[bytes, list[frames.Frame]] = {}
         for effect in self.node.take_effects():
             if self._recorder is not None:
                 self._recorder.effect(effect)
             match effect:
                 case effects.Send():
-                    outbox.setdefault(effect.receiver, []).append(effect.frame)
+                    self._outbox.add(effect)
                 case effects.Broadcast():
                     topic = topics.beacon_topic(prefix, effect.cell, self._id)
                     self._connection.publish_beacon(topic, frames.pack([effect.frame]))
@@ -207,11 +209,12 @@ class Agent:
                     log.warning(
                         "the policy failed, and was passed over: %s", effect.facts["message"]
                     )
-        for receiver, queued in outbox.items():
-            topic = topics.unicast_topic(prefix, receiver.hex(), self._id)
-            for payload in frames.batches(queued):
-                self._connection.publish(topic, payload)
+        self._outbox.flush()
         self._alarm.rearm()
+
+    def _publish(self, receiver: bytes, payload: bytes) -> None:
+        topic = topics.unicast_topic(self._config.broker.prefix, receiver.hex(), self._id)
+        self._connection.publish(topic, payload)
 
     def _listen(self, cells: frozenset[str]) -> None:
         prefix = self._listen_prefix
@@ -231,5 +234,6 @@ def run_until_signalled(build: Callable[[], Agent]) -> None:
         await build().run(stop)
 
     logs.configure()
+    heap.keep_freed_memory()
     with contextlib.suppress(KeyboardInterrupt):
         asyncio.run(main())

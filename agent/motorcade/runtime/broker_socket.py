@@ -16,7 +16,7 @@ from motorcade.runtime.broker_settings import MAX_PACKET_BYTES, BrokerSettings, 
 
 # The kernel repeats a SYN after 1 s and then not until 3 s; a new attempt is sooner.
 CONNECT_TIMEOUT_S = 2.0
-READ_BYTES = 64 << 10
+READ_BYTES = 160 << 10  # the largest fragment comes in one call
 PUBLISH = 0x30  # at QoS 0
 
 _OPTIONS = [

@@ -63,10 +63,7 @@ class DirectClient(aiomqtt.Client):
 
     def send(self, topic: str, payload: bytes) -> None:
         """Publish at QoS 0. What the kernel has no room for is left in `unsent`."""
-        paho = self._client
-        paho.publish(topic, payload)
-        if paho.want_write():  # paho only queues when called from one of its own callbacks
-            paho.loop_write()
+        self.send_all([(topic, payload)])
 
     def send_all(self, messages: list[tuple[str, bytes]]) -> None:
         """`send` each, without the objects and the system call that paho spends on every one."""
@@ -76,7 +73,8 @@ class DirectClient(aiomqtt.Client):
             name = topic.encode()
             packets.append(PUBLISH)
             paho._pack_remaining_length(packets, 2 + len(name) + len(payload))  # noqa: SLF001
-            packets += len(name).to_bytes(2, "big") + name + payload
+            packets += len(name).to_bytes(2, "big") + name
+            packets += payload
         self._socket.send(packets)
 
     def fail(self, cause: Exception) -> None:

@@ -1,19 +1,24 @@
 """A stream of msgpack values on a local socket: to a worker, and between agent and application."""
 
 import asyncio
+import mmap
 from collections.abc import Callable
 from typing import Any, cast
 
 import msgpack
+import msgspec
 
 from motorcade.wire.tasks import MAX_TASK_BYTES
 
 MAX_VALUE_BYTES = MAX_TASK_BYTES + (1 << 20)
+READ_BYTES = 128 << 10
 MAX_UNSENT_BYTES = 128 << 20
 MAX_ITEMS = 1 << 17  # in all the arrays and maps of one value: a byte of msgpack can take 64 here
 
+_encode = msgspec.msgpack.Encoder().encode  # one copy of a payload, where packb makes two
 
-class Stream(asyncio.Protocol):
+
+class Stream(asyncio.BufferedProtocol):
     """Closes on anything that is not msgpack, is too large, or is never read."""
 
     def __init__(self, on_value: Callable[[Any], None], on_close: Callable[[], None]) -> None:
@@ -21,6 +26,7 @@ class Stream(asyncio.Protocol):
         self._on_close = on_close
         self._transport: asyncio.Transport | None = None
         self._items = self._value_start = 0
+        self._buffer = memoryview(mmap.mmap(-1, READ_BYTES))  # costs only the pages that get used
         self._unpacker = msgpack.Unpacker(
             max_buffer_size=MAX_VALUE_BYTES,
             read_size=4096,
@@ -33,7 +39,13 @@ class Stream(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast("asyncio.Transport", transport)
 
-    def data_received(self, data: bytes) -> None:
+    def get_buffer(self, sizehint: int) -> memoryview:  # noqa: ARG002
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self.data_received(self._buffer[:nbytes])
+
+    def data_received(self, data: bytes | memoryview) -> None:
         unpacker, received = self._unpacker, []
         try:
             unpacker.feed(data)
@@ -58,7 +70,7 @@ class Stream(asyncio.Protocol):
         transport = self._transport
         if transport is None or transport.is_closing():
             return
-        transport.write(msgpack.packb(value))
+        transport.write(_encode(value))
         if transport.get_write_buffer_size() > MAX_UNSENT_BYTES:
             transport.abort()
 

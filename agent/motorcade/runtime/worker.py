@@ -29,6 +29,9 @@ def _end_with_agent(descriptor: int) -> None:
 
 def serve(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
+    # A group of its own keeps a terminal's Ctrl-C away. A session would too, but the kernel shares
+    # the CPU equally between sessions, whatever their niceness.
+    os.setpgid(0, 0)
     os.nice(NICENESS)
     requests = msgpack.Unpacker(os.fdopen(descriptor, "rb", buffering=0), read_size=256 << 10)
     replies = os.fdopen(descriptor, "wb", closefd=False)

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from motorcade.runtime import heap
 from motorcade.runtime.stream import Stream
 
 
@@ -20,13 +21,12 @@ class WorkerProcess:
     def __init__(self) -> None:
         self._socket, theirs = socket.socketpair()
         with theirs:
-            # Executed afresh, never forked: a fork would hold the vehicle's key. Its own session
-            # keeps a terminal's Ctrl-C from reaching it before the agent has decided what to do.
+            # Executed afresh, never forked: a fork would hold the vehicle's key.
             self._process = subprocess.Popen(
                 [sys.executable, "-m", "motorcade.runtime.worker", str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
-                start_new_session=True,
+                env={**heap.ENVIRONMENT, **os.environ},
             )
         self.pid = self._process.pid
         with suppress(OSError):  # when memory runs out, the kernel should take a worker first
@@ -49,7 +49,8 @@ class WorkerProcess:
 
     def resident_mb(self) -> float:
         try:
-            pages = int(Path(f"/proc/{self.pid}/statm").read_bytes().split()[1])
+            with open(f"/proc/{self.pid}/statm", "rb", 0) as file:  # noqa: PTH123  (after each job)
+                pages = int(file.read(128).split()[1])
         except OSError:
             return 0.0
         return pages * mmap.PAGESIZE / (1 << 20)
@@ -57,6 +58,7 @@ class WorkerProcess:
     def kill(self) -> None:
         self.alive = False
         if self._process.returncode is None:  # until it is reaped, the number is still its own
+            os.kill(self.pid, signal.SIGKILL)  # it may not lead its group yet
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, signal.SIGKILL)  # with whatever a service has started
         self._stream.abort()

@@ -63,3 +63,15 @@ def test_a_finished_task_leaves_nothing_for_the_cycle_collector():
         assert gc.collect() == 0
     finally:
         gc.enable()
+
+
+def test_fragments_grow_once_a_link_has_proved_fast():
+    desk, client, _ = pair()
+
+    def largest_frame():
+        desk.sent.clear()
+        assert client.run(bytes(8_000_000), "fingerprint").offloaded
+        return max(len(frame.body) for frame in desk.frames_of(client, frames.SEALED))
+
+    assert largest_frame() < 17_000
+    assert 100_000 < largest_frame() < 132_000

@@ -1,0 +1,21 @@
+from motorcade.effects import Send
+from motorcade.runtime.outbox import Outbox
+from motorcade.wire import frames
+from tests.support.processes import eventually
+
+
+def frame(counter):
+    return frames.Frame(1, frames.SEALED, bytes(8), bytes(8), counter, b"", b"")
+
+
+async def test_a_frame_that_can_wait_goes_with_the_next_or_else_alone():
+    sent = []
+    outbox = Outbox(lambda to, data: sent.append((to, [f.counter for f in frames.unpack(data)])))
+    outbox.add(Send(b"a", frame(1), can_wait=True))
+    outbox.add(Send(b"b", frame(2), can_wait=True))
+    outbox.flush()
+    assert sent == []
+    outbox.add(Send(b"a", frame(3)))
+    outbox.flush()
+    assert sent == [(b"a", [1, 3])]
+    await eventually(lambda: sent[1:] == [(b"b", [2])])
