@@ -5,6 +5,7 @@ import math
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 
 from motorcade.committee import entries
@@ -53,7 +54,10 @@ class Clerk:
         self._balance_micro: int | None = None
         self._timer: Timer | None = None
         self._due_s, self._called_s = math.inf, -math.inf
-        self._stored: tuple[Entry, ...] = ()
+        self._stored: tuple[Entry, ...] | None = ()  # None after a write has failed
+        # The disk may hold these unsigned. After a reboot each would be signed again, perhaps in
+        # a later era, so its first signature must not leave until that is stored too.
+        self._withheld: set[bytes] = set()
         postbox.on(Standing, self._on_standing)
         context.load(STORAGE_KEY, self._on_loaded)
 
@@ -100,7 +104,21 @@ class Clerk:
         kept = tuple(one.entry for one in self._unsettled.values() if one.since_s <= before_s)
         if kept != self._stored:
             self._stored = kept
-            self._context.store(STORAGE_KEY, encode((self.roster.charter.ledger, kept)))
+            self._withheld |= _unsigned_keys(kept)
+            data = encode((self.roster.charter.ledger, kept))
+            self._context.store(STORAGE_KEY, data, partial(self._on_stored, kept))
+
+    def _on_stored(self, kept: tuple[Entry, ...], succeeded: bool, _value: bytes | None) -> None:  # noqa: FBT001
+        if kept is not self._stored:  # a later write will answer
+            return
+        if not succeeded:
+            self._stored = None
+            return
+        released = self._withheld - _unsigned_keys(kept)
+        self._withheld -= released
+        for key in released & self._unsettled.keys():
+            self._unsettled[key].due_s, self._unsettled[key].filings = -math.inf, 0
+            self.call_within(0.0)
 
     def _call(self) -> None:
         self._due_s, self._called_s = math.inf, self._timers.now_s
@@ -124,7 +142,7 @@ class Clerk:
             one.filings += 1
             if isinstance(one.entry, Payment | Transfer) and one.entry.signature == _UNSIGNED:
                 one.entry = entries.signed(one.entry, era, self.roster, self._context.identity.key)
-        return tuple(one.entry for one in due)
+        return tuple(one.entry for one in due if entries.key_of(one.entry) not in self._withheld)
 
     def _era(self) -> int | None:
         recent_s = self._timers.now_s - FRESH_S
@@ -167,13 +185,20 @@ class Clerk:
         if value is None:
             return
         try:
-            ledger, self._stored = decode(tuple[bytes, tuple[Entry, ...]], value)
+            ledger, stored = decode(tuple[bytes, tuple[Entry, ...]], value)
         except LedgerError:
             self._context.set_aside(STORAGE_KEY, value)
             return
-        for entry in self._stored if ledger == self.roster.charter.ledger else ():
+        self._stored = stored
+        self._withheld |= _unsigned_keys(stored)
+        for entry in stored if ledger == self.roster.charter.ledger else ():
             self.file(entry)
             self._unsettled[entries.key_of(entry)].since_s = -math.inf
+
+
+def _unsigned_keys(kept: tuple[Entry, ...]) -> set[bytes]:
+    payments = (entry for entry in kept if isinstance(entry, Payment | Transfer))
+    return {entries.key_of(entry) for entry in payments if entry.signature == _UNSIGNED}
 
 
 def _amount_micro(entry: Entry) -> int:
