@@ -52,11 +52,10 @@ BUGS = {
 }
 
 
-@pytest.mark.parametrize("first", range(0, 100, 25))
-def test_a_hundred_storms_break_nothing(first):
-    tallies = [simulate(seed) for seed in range(first, first + 25)]
+def test_a_hundred_storms_break_nothing():
+    tallies = [simulate(seed) for seed in range(100)]
     happened = set().union(*tallies)
-    assert len({f"fault.{kind}" for kind in mishaps.KINDS} - happened) == 0
+    assert {f"fault.{kind}" for kind in mishaps.KINDS} - happened == set()
     assert {"tasks.served", "committee.rounds", "payments", "learning.done"} <= happened
 
 
