@@ -21,6 +21,7 @@ from motorcade.wire.learning_task import Order, Overview
 from motorcade.wire.tasks import MAX_TASK_BYTES
 
 MAX_LANES = 32
+QUICK_S, QUICK_LANES = 0.01, 8  # tasks this quick spend their time between processes, not in one
 
 T = TypeVar("T")
 
@@ -106,7 +107,8 @@ class Client:
     ) -> list[Result | errors.TaskError]:
         """Run a batch in parallel. Each input gets its result, or its error, in order.
 
-        By default as many are in flight as there are workers in reach that have the service.
+        By default as many are in flight as there are workers in reach that have the service,
+        and a few more if the tasks are quick.
         """
         pending = enumerate(inputs)
         results: dict[int, Result | errors.TaskError] = {}
@@ -114,15 +116,18 @@ class Client:
         async def work() -> None:
             for index, value in pending:
                 try:
-                    results[index] = await self.run(service, value, **limits)
+                    results[index] = result = await self.run(service, value, **limits)
                 except errors.TaskError as error:
                     results[index] = error
+                    continue
+                if in_flight is None and result.delay_s < QUICK_S and len(lanes) < QUICK_LANES:
+                    lanes.append(asyncio.ensure_future(work()))
 
-        lanes = [
-            asyncio.ensure_future(work()) for _ in range(await self._lanes(service, in_flight))
-        ]
+        count = await self._lanes(service, in_flight)
+        lanes = [asyncio.ensure_future(work()) for _ in range(count)]
         try:
             await asyncio.gather(*lanes)
+            await asyncio.gather(*lanes)  # and those added meanwhile
         finally:
             for lane in lanes:
                 lane.cancel()
