@@ -6,6 +6,7 @@ import os
 import tempfile
 from pathlib import Path
 
+from motorcade.errors import InputError
 from motorcade.runtime import identity_files
 from motorcade.runtime.broker_settings import BrokerSettings
 from motorcade.runtime.mqtt import Connection
@@ -37,7 +38,7 @@ class Herald:
 
     async def proclaim(self) -> set[str]:
         """The members whose beacons now show the bulletin. Raises InputError without a broker."""
-        await self._connection.check()
+        await self._reach_broker()
         running = asyncio.ensure_future(self._connection.run())
         for done in range(MOST_ROUNDS):
             await asyncio.sleep(ROUND_S)
@@ -51,6 +52,14 @@ class Herald:
         with contextlib.suppress(asyncio.CancelledError):
             await running
         return informed
+
+    async def _reach_broker(self) -> None:
+        """The revocation itself may have the broker restarting just now."""
+        for _ in range(LEAST_ROUNDS):
+            with contextlib.suppress(InputError):
+                return await self._connection.check()
+            await asyncio.sleep(ROUND_S)
+        return await self._connection.check()
 
     def _on_beacon(self, _topic: str, payload: bytes) -> None:
         for frame in frames.unpack(payload):
