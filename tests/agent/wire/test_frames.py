@@ -36,7 +36,7 @@ def test_junk_decodes_to_nothing(data):
 
 
 def test_deep_nesting_is_refused():
-    nested = b"\x91" * 100_000 + b"\x00"
+    nested = b"\x91" * (frames.MAX_PAYLOAD_BYTES - 100) + b"\x00"
     assert frames.unpack(b"\x91\x98" + msgpack.packb(FIELDS)[1:] + nested) == []
 
 
