@@ -25,6 +25,8 @@ def import_day(places: Sequence[Path], out: Path) -> Results:
     if not boots:
         raise InputError(f"{places[0]}: the recordings are empty")
     align(boots)
+    for boot in boots:
+        _find_end(boot, boots)
     boots.sort(key=lambda boot: boot.times_s[0] + (boot.offset_s or 0.0))
     end_s = round(max(boot.end_s + (boot.offset_s or 0.0) for boot in boots) + 0.01, 3)
     if end_s > MAX_DURATION_S:
@@ -77,6 +79,15 @@ def _timeline(scenario: Scenario, records: list[TaskRecord], end_s: float) -> Ti
         for one in scenario.fault
     ]
     return Timeline(trace.names, roles, frames_of(trace, end_s), faults)
+
+
+def _find_end(boot: Boot, boots: list[Boot]) -> None:
+    """A cut costs a unit its last second of recording, but others heard it to the end."""
+    if not boot.stopped:
+        for other in boots:
+            if uptimes_s := other.heard.get(boot.header.session, [])[1::2]:
+                silent_s = max(uptimes_s) + 1 / boot.header.beacon["rate_hz"]
+                boot.end_s = max(boot.end_s, silent_s)
 
 
 def _records(boot: Boot) -> list[TaskRecord]:
