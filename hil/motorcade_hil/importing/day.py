@@ -85,8 +85,8 @@ def _find_end(boot: Boot, boots: list[Boot]) -> None:
     """A cut costs a unit its last second of recording, but others heard it to the end."""
     if not boot.stopped:
         for other in boots:
-            if uptimes_s := other.heard.get(boot.header.session, [])[1::2]:
-                silent_s = max(uptimes_s) + 1 / boot.header.beacon["rate_hz"]
+            if heard := other.heard.get(boot.header.session):
+                silent_s = max(heard[1::2]) + 1 / boot.header.beacon["rate_hz"]
                 boot.end_s = max(boot.end_s, silent_s)
 
 
