@@ -4,13 +4,14 @@ import ipaddress
 import re
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from motorcade.settings import Settings
 
 DEFAULT_PREFIX = "motorcade"
 PLAIN_PORT = 1883
 TLS_PORT = 8883
+UNIX_SCHEME = "mqtt+unix"
 # The largest MQTT packet that an agent or one of our brokers takes: topic and payload together.
 MAX_PACKET_BYTES = 2 << 20
 
@@ -18,13 +19,23 @@ MAX_PACKET_BYTES = 2 << 20
 class Endpoint(NamedTuple):
     """A broker's address. As text it leaves the credentials out, so it can be logged."""
 
-    host: str
+    host: str  # or the path of a Unix socket
     port: int
     tls: bool
     username: str | None = None
     password: str | None = None
 
+    @classmethod
+    def of_socket(cls, path: Path) -> "Endpoint":
+        return cls(str(path.absolute()), PLAIN_PORT, tls=False)
+
+    @property
+    def path(self) -> Path | None:
+        return Path(self.host) if self.host.startswith("/") else None
+
     def __repr__(self) -> str:
+        if self.path:
+            return f"{UNIX_SCHEME}://{quote(self.host)}"
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{'mqtts' if self.tls else 'mqtt'}://{host}:{self.port}"
 
@@ -62,7 +73,8 @@ class BrokerSettings(Settings, frozen=True):
         if self.listen_prefix is not None:
             check_prefix(self.listen_prefix)
         endpoint = self.endpoint
-        if not (endpoint.tls or self.allow_plain_remote or is_loopback(endpoint.host)):
+        here = endpoint.path or is_loopback(endpoint.host)
+        if not (here or endpoint.tls or self.allow_plain_remote):
             raise ValueError(
                 f"{endpoint} is not on this machine, and mqtt:// is not encrypted; "
                 "use mqtts://, or set allow_plain_remote = true"
@@ -78,15 +90,21 @@ class BrokerSettings(Settings, frozen=True):
         # No message quotes the URL: where it does not parse, any part may be a password.
         try:
             url = urlsplit(self.url.strip())
-            host, port = url.hostname or "", url.port
+            host, port, path = url.hostname or "", url.port, unquote(url.path)
             host.encode("idna")
-            sound = host and port != 0 and not (url.path.strip("/") or url.query or url.fragment)
+            if url.scheme == UNIX_SCHEME:
+                sound = not host and port is None and re.fullmatch(r"/[^\0]+", path)
+                host = path
+            else:
+                sound = (
+                    url.scheme in ("mqtt", "mqtts") and host and port != 0 and not path.strip("/")
+                )
         except ValueError:
             sound = False
-        if not sound or url.scheme not in ("mqtt", "mqtts"):
+        if not sound or url.query or url.fragment:
             raise ValueError(
                 "url must be mqtt://HOST[:PORT] or mqtts://HOST[:PORT], with a port from 1 to "
-                "65535; percent-encode any USER:PASSWORD@ before the host"
+                f"65535, or {UNIX_SCHEME}:///PATH; percent-encode any USER:PASSWORD@ after the //"
             )
         tls = url.scheme == "mqtts"
         return Endpoint(
