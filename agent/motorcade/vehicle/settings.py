@@ -14,7 +14,7 @@ Longitude = Annotated[float, Meta(ge=-180, le=180)]
 class GnssSettings(Settings, frozen=True, kw_only=True):
     """Where the position comes from."""
 
-    source: Location | None = None  # a serial device, tcp://HOST:PORT, gpsd://[HOST:PORT], a log
+    source: Location | None = None  # a serial device, a tcp://, unix:// or gpsd:// URL, a log
     baud: Count = 9600
     loop: bool = False  # start a log again at its end
     fixed_position: tuple[Latitude, Longitude] | None = None
@@ -23,7 +23,7 @@ class GnssSettings(Settings, frozen=True, kw_only=True):
 class CanSettings(Settings, frozen=True, kw_only=True):
     """Where CAN frames come from, and how to read them."""
 
-    source: Location | None = None  # INTERFACE:CHANNEL, socketcand://HOST:PORT/BUS, a log
+    source: Location | None = None  # INTERFACE:CHANNEL, a socketcand:// URL or its +unix, a log
     bitrate: Count | None = None  # for an adapter; SocketCAN takes its own from `ip link`
     options: dict[str, str | int | float | bool] = {}  # noqa: RUF012  (more for `can.Bus`)
     loop: bool = False

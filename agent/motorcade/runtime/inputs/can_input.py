@@ -66,7 +66,7 @@ class CanInput(Input):
         if self.log is not None:
             if not self.log.is_fifo() and next(recorded_can(self.log), None) is None:
                 raise InputError(f"{self.log}: holds no CAN frame")
-        elif source.lower().startswith("socketcand:"):
+        elif source.lower().startswith(("socketcand:", "socketcand+unix:")):
             from motorcade.runtime.inputs import socketcand
 
             self._bus = socketcand.Socketcand(source, self._decoder)

@@ -1,4 +1,4 @@
-"""Fixes from a serial receiver, a TCP server, gpsd or a log."""
+"""Fixes from a serial receiver, a TCP server, a Unix socket, gpsd or a log."""
 
 import itertools
 import re
@@ -9,7 +9,7 @@ from typing import Any
 
 from motorcade.errors import InputError
 from motorcade.runtime.inputs.logs import recorded_gnss, replay
-from motorcade.runtime.inputs.streams import Stream, address
+from motorcade.runtime.inputs.streams import Address, Stream, address, socket_path
 from motorcade.runtime.inputs.supervision import Input
 from motorcade.vehicle import gpsd
 from motorcade.vehicle.nmea import NmeaDecoder, has_sentence
@@ -32,7 +32,7 @@ class GnssInput(Input):
         super().__init__("GNSS", settings.source)
         self._settings, self._on_fix, self._on_raw = settings, on_fix, on_raw
         self._bytes = self._fixes = 0
-        self._address: tuple[str, int] | None = None
+        self._address: Address | None = None
         self._decoder: NmeaDecoder | gpsd.GpsdDecoder = NmeaDecoder()
         self.log: Path | None = None
         source = settings.source or ""
@@ -41,9 +41,11 @@ class GnssInput(Input):
             self._decoder = gpsd.GpsdDecoder()
         elif source.lower().startswith("tcp:"):
             self._address = address(source, "tcp://HOST:PORT")
+        elif source.lower().startswith("unix:"):
+            self._address = socket_path(source, "unix:///PATH")
         elif re.match(r"\w+://", source):
             raise InputError(
-                f"{source}: a GNSS source is a serial device, tcp://HOST:PORT, "
+                f"{source}: a GNSS source is a serial device, tcp://HOST:PORT, unix:///PATH, "
                 "gpsd://[HOST:PORT] or a log"
             )
         elif source and not _is_device(Path(source)):
@@ -59,7 +61,7 @@ class GnssInput(Input):
             if self._address is None:
                 await stream.open_serial(str(self._source), self._settings.baud)
             else:
-                await stream.connect(*self._address)
+                await stream.connect(self._address)
                 if isinstance(self._decoder, gpsd.GpsdDecoder):
                     stream.write(gpsd.WATCH)
             self._opened()

@@ -11,10 +11,11 @@ from urllib.parse import urlsplit
 from can import Message
 
 from motorcade.errors import InputError
-from motorcade.runtime.inputs.streams import Stream, address
+from motorcade.runtime.inputs.streams import Address, Stream, address, socket_path
 from motorcade.vehicle.frames import EXTENDED, CanDecoder
 
 FORM = "socketcand://HOST:PORT/BUS"
+UNIX_FORM = "socketcand+unix:///PATH/BUS"
 DEFAULT_PORT = 29536
 MAX_ELEMENT_BYTES = 512
 
@@ -23,10 +24,15 @@ class Socketcand:
     """One bus of a socketcand server. The protocol's raw mode has no filters."""
 
     def __init__(self, source: str, decoder: CanDecoder) -> None:
-        self._address = address(source, FORM, DEFAULT_PORT)
-        self._bus = urlsplit(source).path.strip("/")
+        self._address: Address
+        if source.lower().startswith("socketcand+unix:"):
+            path = socket_path(source, UNIX_FORM)
+            self._address, self._bus = path.parent, path.name
+        else:
+            self._address = address(source, FORM, DEFAULT_PORT)
+            self._bus = urlsplit(source).path.strip("/")
         if not re.fullmatch(r"[\w.-]+", self._bus, re.ASCII):
-            raise InputError(f"{source}: expected {FORM}, with a bus such as can0")
+            raise InputError(f"{source}: expected a URL with a bus such as can0 at its end")
         self._decoder = decoder
         self._stream: Stream | None = None
         self._to_say: list[bytes] = []
@@ -49,7 +55,7 @@ class Socketcand:
         self._to_say = [f"< open {self._bus} >".encode(), b"< rawmode >", b""]
         self._stream = stream = Stream(take)
         try:
-            await stream.connect(*self._address)
+            await stream.connect(self._address)
             opened()
             await stream.until_lost()
         finally:

@@ -1,9 +1,11 @@
-"""Bytes from a TCP server or a serial port, handed over as they come."""
+"""Bytes from a TCP server, a Unix socket or a serial port, handed over as they come."""
 
 import asyncio
+import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import NoReturn
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from motorcade.errors import InputError
 
@@ -11,6 +13,8 @@ from motorcade.errors import InputError
 SILENCE_S = 10.0
 # A busy bus or a UART would wake the loop a thousand times a second, so their data may gather.
 GATHER_S = 0.01
+
+Address = tuple[str, int] | Path  # a host and port, or a Unix socket
 
 
 class Stream(asyncio.Protocol):
@@ -24,9 +28,8 @@ class Stream(asyncio.Protocol):
         self._lost: asyncio.Future[Exception] = self._loop.create_future()
         self._transport: asyncio.BaseTransport | None = None
 
-    async def connect(self, host: str, port: int) -> None:
-        connecting = self._loop.create_connection(lambda: self, host, port)
-        task = asyncio.ensure_future(connecting)
+    async def connect(self, server: Address) -> None:
+        task = asyncio.ensure_future(connect(self, server))
         try:  # not wait_for, which can swallow a cancellation before Python 3.12
             done, _ = await asyncio.wait([task], timeout=SILENCE_S)
         finally:
@@ -86,6 +89,22 @@ class Stream(asyncio.Protocol):
     def _resume(transport: asyncio.ReadTransport) -> None:
         if not transport.is_closing():
             transport.resume_reading()
+
+
+async def connect(protocol: asyncio.Protocol, server: Address) -> None:
+    loop = asyncio.get_running_loop()
+    if isinstance(server, Path):
+        await loop.create_unix_connection(lambda: protocol, str(server))
+    else:
+        await loop.create_connection(lambda: protocol, *server)
+
+
+def socket_path(source: str, form: str) -> Path:
+    """The path of a URL with no host, which should look like `form`."""
+    path = unquote(source.partition("://")[2])
+    if not re.fullmatch(r"/[^\0]+", path):
+        raise InputError(f"{source}: expected {form}")
+    return Path(path)
 
 
 def address(source: str, form: str, default_port: int | None = None) -> tuple[str, int]:

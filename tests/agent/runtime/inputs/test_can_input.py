@@ -131,6 +131,7 @@ async def test_a_fault_deep_in_a_log_ends_its_replay_and_is_named(tmp_path):
         ("soketcan:can0", "did you mean 'socketcan'"),
         ("socketcan:", "expected INTERFACE:CHANNEL"),
         ("socketcand://127.0.0.1:1", "with a bus"),
+        ("socketcand+unix://can.sock/can0", "expected socketcand.unix:///PATH/BUS"),
         ("/no/such/can0", "write socketcan:can0"),
     ],
 )

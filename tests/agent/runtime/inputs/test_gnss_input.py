@@ -38,6 +38,21 @@ async def test_a_server_that_comes_late_and_drops_out_is_read_and_logged_once(ca
     assert [fix.utc_s - NOON_S for fix in fixes[:2]] == [0, 1]
 
 
+async def test_a_unix_socket_that_comes_late_is_read(tmp_path):
+    fixes = []
+    reader = gnss(f"unix://{tmp_path}/a%20b", fixes)
+
+    def serve(_, writer):
+        writer.write(epoch(0))
+        writer.close()
+
+    async with running(reader):
+        await eventually(lambda: reader.status()["last_error"] == "No such file or directory")
+        async with await asyncio.start_unix_server(serve, tmp_path / "a b"):
+            await eventually(lambda: fixes)
+    assert fixes[0].utc_s == NOON_S
+
+
 async def test_a_silent_connection_is_given_up(monkeypatch):
     monkeypatch.setattr(streams, "SILENCE_S", 0.1)
     feed = await Feed.open()
@@ -91,6 +106,8 @@ async def test_a_log_is_replayed_once_or_in_a_loop(tmp_path):
     [
         ("tcp://127.0.0.1", "expected tcp://HOST:PORT"),
         ("tcp://127.0.0.1:99999", "expected tcp://HOST:PORT"),
+        ("unix://gps.sock", "expected unix:///PATH"),
+        ("unix:///gps%00", "expected unix:///PATH"),
         ("udp://127.0.0.1:1", "a GNSS source is"),
         ("/no/such.nmea", "No such file"),
         (Path(__file__).parent, "Is a directory"),
