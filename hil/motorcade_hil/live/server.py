@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import secrets
 import socketserver
 import threading
 import time
@@ -46,7 +47,7 @@ class Window:
 
 
 class LiveServer(socketserver.ThreadingTCPServer):
-    """Listens on loopback and nowhere else."""
+    """Listens on loopback and nowhere else, and answers only below the token in `url`."""
 
     daemon_threads = allow_reuse_address = True
 
@@ -56,7 +57,8 @@ class LiveServer(socketserver.ThreadingTCPServer):
         except OSError as error:
             raise InputError(f"--live-port {port}: {error.strerror}") from None
         self.window = window
-        self.url = f"http://{HOST}:{self.server_address[1]}/"
+        self.token = secrets.token_hex(16)
+        self.url = f"http://{HOST}:{self.server_address[1]}/{self.token}/"
         threading.Thread(target=self.serve_forever, args=(0.1,), daemon=True).start()
 
     def close(self) -> None:
@@ -74,11 +76,21 @@ class _Handler(BaseHTTPRequestHandler):
         with contextlib.suppress(ConnectionError):  # a tab was closed
             super().handle()
 
+    def parse_request(self) -> bool:
+        """Whether to go on to the method. What is left of `path` is then below the token."""
+        if not super().parse_request():
+            return False
+        token, slash, rest = self.path[1:].partition("/")
+        known = secrets.compare_digest(token.encode(), self.server.token.encode())
+        if not (known and slash) or self._is_foreign():
+            self.send_error(HTTPStatus.FORBIDDEN, explain="Open the address that the run printed")
+            return False
+        self.path = slash + rest
+        return True
+
     def do_GET(self) -> None:
         window, (place, _, station) = self.server.window, self.path.partition("?vehicle=")
-        if self._is_foreign():
-            self.send_error(HTTPStatus.FORBIDDEN)
-        elif place == "/":
+        if place == "/":
             window.opened.set()
             window.ready.wait()
             self._answer(window.page, "text/html")
@@ -89,9 +101,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         pace = self.path.removeprefix("/pace/")
-        if self._is_foreign():
-            self.send_error(HTTPStatus.FORBIDDEN)
-        elif pace in PACES:
+        if pace in PACES:
             self.server.window.pace = pace
             self._answer(b"null", "application/json")
         else:

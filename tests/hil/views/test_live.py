@@ -1,6 +1,7 @@
 import contextlib
 import http.client
 import json
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -16,9 +17,10 @@ def show():
         yield opened
 
 
-def ask(show, path, method="GET", **headers):
-    with contextlib.closing(http.client.HTTPConnection(show.url.split("/")[2])) as connection:
-        connection.request(method, path, headers=headers)
+def ask(show, path, method="GET", below=None, **headers):
+    url = urlsplit(show.url)
+    with contextlib.closing(http.client.HTTPConnection(url.netloc)) as connection:
+        connection.request(method, (below or url.path)[:-1] + path, headers=headers)
         answer = connection.getresponse()
         return answer.status, answer.read()
 
@@ -34,9 +36,20 @@ def test_only_its_own_page_on_loopback_is_answered(show):
         assert ask(show, path)[0] == 404
 
 
+def test_nothing_is_shown_or_changed_without_this_runs_token(show):
+    with contextlib.closing(Show(0)) as other:
+        others = urlsplit(other.url).path
+    for below in ("/", "//", others, urlsplit(show.url).path[:-2] + "/"):
+        for method, path in (("GET", "/"), ("GET", "/now"), ("POST", "/pace/0")):
+            assert ask(show, path, method, below)[0] == 403
+    assert show.window.pace == "1"
+    assert not show.window.opened.is_set()
+    assert not show.window.watched
+
+
 def test_a_port_in_use_is_named(show):
     with pytest.raises(InputError, match=r"--live-port \d+: .*in use"):
-        Show(int(show.url.rstrip("/").rpartition(":")[2]))
+        Show(urlsplit(show.url).port)
 
 
 def test_watching_a_run_does_not_change_it(show, tmp_path):
