@@ -65,7 +65,7 @@ class Link:
         `then` is told which. A message may arrive twice only across a new handshake.
         """
         current = self.peers.open.get(peer.id, peer)
-        return self._sender.start(current, messages.encode(message), then)
+        return self._sender.start(current, messages.encoded_view(message), then)
 
     def stop(self, transfer: Transfer | None) -> None:
         self._sender.stop(transfer)

@@ -32,7 +32,12 @@ class Transfer:
     """One message on its way."""
 
     def __init__(
-        self, number: int, peer: Peer, data: bytes, size: int, then: Callable[[bool], None] | None
+        self,
+        number: int,
+        peer: Peer,
+        data: memoryview,
+        size: int,
+        then: Callable[[bool], None] | None,
     ) -> None:
         self.number = number
         self.peer = peer
@@ -67,7 +72,7 @@ class Sender:
         rate_bps = 0.0 if peer is None else peer.rate_bps or 0.0
         return min(max(FRAGMENT_BYTES, int(rate_bps / 8 * FRAGMENT_S)), self._largest_bytes)
 
-    def start(self, peer: Peer, data: bytes, then: Callable[[bool], None] | None) -> Transfer:
+    def start(self, peer: Peer, data: memoryview, then: Callable[[bool], None] | None) -> Transfer:
         transfer = Transfer(next(self._numbers), peer, data, self.fragment_bytes(peer), then)
         transfer.progress_s = self._timers.now_s
         self._transfers[transfer.number] = transfer
@@ -79,7 +84,7 @@ class Sender:
             self._timers.cancel(transfer.timer)
             # Whoever holds a transfer is usually held by its callback. Left so, a payload would
             # stay until the cycle collector came by, which it seldom does.
-            transfer.data, transfer.then = b"", None
+            transfer.data, transfer.then = memoryview(b""), None
 
     def restart(self, peer: Peer) -> None:
         """A new channel: the other side holds nothing of what went over the old one."""
@@ -138,7 +143,7 @@ class Sender:
 
     def _send(self, transfer: Transfer, index: int, *, ends_burst: bool) -> int:
         size = transfer.fragment_bytes
-        piece = transfer.data[index * size : (index + 1) * size]
+        piece = bytes(transfer.data[index * size : (index + 1) * size])
         burst = transfer.burst if ends_burst else 0
         self._peers.tell(
             transfer.peer, Fragment(transfer.number, index, transfer.count, burst, piece)

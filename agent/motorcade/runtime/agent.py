@@ -228,12 +228,12 @@ def run_until_signalled(build: Callable[[], Agent]) -> None:
     """The main program of an agent's process."""
 
     async def main() -> None:
+        heap.reuse_freed_memory()
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         await build().run(stop)
 
     logs.configure()
-    heap.keep_freed_memory()
     with contextlib.suppress(KeyboardInterrupt):
         asyncio.run(main())

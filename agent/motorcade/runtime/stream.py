@@ -12,6 +12,7 @@ from motorcade.wire.tasks import MAX_TASK_BYTES
 
 MAX_VALUE_BYTES = MAX_TASK_BYTES + (1 << 20)
 READ_BYTES = 128 << 10
+RENEW_BYTES = 1 << 20  # an unpacker keeps twice the room that its largest value took
 MAX_UNSENT_BYTES = 128 << 20
 MAX_ITEMS = 1 << 17  # in all the arrays and maps of one value: a byte of msgpack can take 64 here
 
@@ -25,16 +26,8 @@ class Stream(asyncio.BufferedProtocol):
         self._on_value = on_value
         self._on_close = on_close
         self._transport: asyncio.Transport | None = None
-        self._items = self._value_start = 0
         self._buffer = memoryview(mmap.mmap(-1, READ_BYTES))  # costs only the pages that get used
-        self._unpacker = msgpack.Unpacker(
-            max_buffer_size=MAX_VALUE_BYTES,
-            read_size=4096,
-            max_array_len=4096,
-            max_map_len=4096,
-            list_hook=self._count,
-            object_hook=self._count,
-        )
+        self._start_afresh()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast("asyncio.Transport", transport)
@@ -47,6 +40,7 @@ class Stream(asyncio.BufferedProtocol):
 
     def data_received(self, data: bytes | memoryview) -> None:
         unpacker, received = self._unpacker, []
+        self._fed_bytes += len(data)
         try:
             unpacker.feed(data)
             for value in unpacker:
@@ -59,18 +53,22 @@ class Stream(asyncio.BufferedProtocol):
         if unpacker.tell() - self._value_start > MAX_VALUE_BYTES:
             self.abort()
             return
+        if self._value_start == self._fed_bytes > RENEW_BYTES:
+            self._start_afresh()
         for value in received:
             self._on_value(value)
 
     def connection_lost(self, exc: Exception | None) -> None:  # noqa: ARG002
-        self._transport = None
+        # A closed stream and its owner hold each other, and may wait long for the cycle collector.
+        self._transport, self._buffer = None, memoryview(b"")
+        del self._unpacker
         self._on_close()
 
     def send(self, value: object) -> None:
         transport = self._transport
         if transport is None or transport.is_closing():
             return
-        transport.write(_encode(value))
+        transport.write(memoryview(_encode(value)))  # or what cannot go at once is copied twice
         if transport.get_write_buffer_size() > MAX_UNSENT_BYTES:
             transport.abort()
 
@@ -82,6 +80,17 @@ class Stream(asyncio.BufferedProtocol):
     def abort(self) -> None:
         if self._transport is not None:
             self._transport.abort()
+
+    def _start_afresh(self) -> None:
+        self._items = self._value_start = self._fed_bytes = 0
+        self._unpacker: msgpack.Unpacker = msgpack.Unpacker(
+            max_buffer_size=MAX_VALUE_BYTES,
+            read_size=4096,
+            max_array_len=4096,
+            max_map_len=4096,
+            list_hook=self._count,
+            object_hook=self._count,
+        )
 
     def _count(self, items: Any) -> Any:  # noqa: ANN401
         self._items += 1 + len(items)

@@ -17,6 +17,8 @@ from motorcade.errors import InputError
 from motorcade.services import load_services
 
 NICENESS = 10  # beacons and the vehicle's other programs come first
+READ_BYTES = 256 << 10
+RENEW_BYTES = 4 << 20  # an unpacker keeps twice the room that its largest value took
 
 
 def _end_with_agent(descriptor: int) -> None:
@@ -33,11 +35,14 @@ def serve(descriptor: int) -> None:
     # the CPU equally between sessions, whatever their niceness.
     os.setpgid(0, 0)
     os.nice(NICENESS)
-    requests = msgpack.Unpacker(os.fdopen(descriptor, "rb", buffering=0), read_size=256 << 10)
+    incoming = os.fdopen(descriptor, "rb", buffering=0)
+    requests = msgpack.Unpacker(incoming, read_size=READ_BYTES)
     replies = os.fdopen(descriptor, "wb", closefd=False)
 
     def reply(*fields: object) -> None:
-        replies.write(msgpack.packb(fields))
+        packer = msgpack.Packer(autoreset=False)  # one copy of a result, where packb makes two
+        packer.pack(fields)
+        replies.write(packer.getbuffer())
         replies.flush()
 
     names, limit_bytes, secrets = next(requests)
@@ -53,9 +58,13 @@ def serve(descriptor: int) -> None:
         reply(str(error), [], hidden)
         return
     reply(None, list(services), hidden)
-    for name, payload in requests:
+    while True:
+        name, payload = next(requests)
+        if len(payload) > RENEW_BYTES:  # nothing is sent before the answer, so nothing is lost
+            requests = msgpack.Unpacker(incoming, read_size=READ_BYTES)
         began_s = time.monotonic()
         reply(*services[name].answer(payload, limit_bytes), time.monotonic() - began_s)
+        del payload
 
 
 if __name__ == "__main__":

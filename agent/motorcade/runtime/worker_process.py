@@ -41,11 +41,11 @@ class WorkerProcess:
         await loop.create_unix_connection(lambda: self._stream, sock=self._socket)
 
     def ask(self, *fields: object) -> "asyncio.Future[Any]":
-        self._answer = asyncio.get_running_loop().create_future()
+        answer = self._answer = asyncio.get_running_loop().create_future()
         self._stream.send(fields)
         if not self.alive:
             self._on_answer(None)
-        return self._answer
+        return answer
 
     def resident_mb(self) -> float:
         try:
@@ -71,8 +71,9 @@ class WorkerProcess:
         return signal.strsignal(-status) or "a signal" if status < 0 else f"exit status {status}"
 
     def _on_answer(self, answer: object) -> None:
-        if self._answer is not None and not self._answer.done():
-            self._answer.set_result(answer)
+        awaited, self._answer = self._answer, None  # or it would keep the last result
+        if awaited is not None and not awaited.done():
+            awaited.set_result(answer)
 
     def _on_close(self) -> None:
         self.alive = False

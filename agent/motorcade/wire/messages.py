@@ -78,7 +78,12 @@ _encoder = msgspec.msgpack.Encoder()
 
 
 def encode(message: Message) -> bytes:
-    return message.TYPE.to_bytes(1, "big") + _encoder.encode(message)
+    return bytes(encoded_view(message))
+
+
+def encoded_view(message: Message) -> memoryview:
+    """With one copy of a payload. A type is below 128, which msgpack writes as that one byte."""
+    return memoryview(_encoder.encode((message.TYPE, message)))[1:]
 
 
 def decoder(kind: type[M]) -> Callable[[bytes], M | None]:
