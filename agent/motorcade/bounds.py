@@ -23,10 +23,10 @@ class Budget:
         self._per_s, self._burst = per_s, burst
         self._tokens, self._filled_s = burst, float("-inf")
 
-    def spend(self, now_s: float) -> bool:
+    def spend(self, now_s: float, tokens: int = 1) -> bool:
         self._tokens = min(self._burst, self._tokens + (now_s - self._filled_s) * self._per_s)
         self._filled_s = now_s
-        if self._tokens < 1:
+        if self._tokens < tokens:
             return False
-        self._tokens -= 1
+        self._tokens -= tokens
         return True

@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 
+from motorcade.bounds import Budget
 from motorcade.effects import Broadcast, Send
 from motorcade.runtime.alarm import Alarm
 from motorcade.runtime.mqtt import BrokerSettings, Connection
@@ -18,8 +19,9 @@ from motorcade_hil.runtimes.runtime import Stage
 
 SENDER = "radio"  # in topics; a frame's true sender is in the frame
 BEAT_S = 0.01  # the clock's lag is sampled evenly, so a stall weighs as much as it lasts
-# A message costs far more than a beacon in it, so beacons are sent no more often than this.
-# The wait counts as lag.
+# A message costs far more than a beacon in it, so past this many messages a second, beacons are
+# gathered. The wait counts as lag.
+PROMPT_PER_S = 10_000
 GATHER_S = 0.005
 _STAMP = struct.Struct("d")
 
@@ -40,6 +42,7 @@ class Emulator:
         self._sealed: dict[int, list[frames.Frame]] = defaultdict(list)
         self._sealed_due: list[tuple[float, int]] = []
         self._gather_until_s = -math.inf
+        self._prompt = Budget(PROMPT_PER_S, PROMPT_PER_S / 10)
         self._beats: list[float] = []
         self._ids: dict[int, str] = {}
         self.lag = Lag("clock", "frames", "broker")
@@ -134,12 +137,13 @@ class Emulator:
         outgoing: list[tuple[str, list[frames.Frame]]] = []
         due, self._sealed_due = self._sealed_due, []
         if self._beacons_due and timers.now_s >= self._gather_until_s:
-            self._gather_until_s = timers.now_s + GATHER_S
             outgoing += [
                 (topics.beacon_topic(self._heard_prefix(receiver), cell, SENDER), heard)
                 for cell, outbox in self._beacons.items()
                 for receiver, heard in outbox.items()
             ]
+            if not self._prompt.spend(timers.now_s, len(outgoing)):
+                self._gather_until_s = timers.now_s + GATHER_S
             due += self._beacons_due
             self._beacons, self._beacons_due = {}, []
         while self._sealed:

@@ -1,17 +1,31 @@
 """An event loop that turns only inside the calls that block, so a test needs none of its own."""
 
 import asyncio
+import select
+import selectors
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+_SELECTABLE = 1024  # FD_SETSIZE
+
+
+class _Punctual(selectors.DefaultSelector):
+    """Waits to the microsecond, where epoll would be up to 2 ms late."""
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        if timeout and self.fileno() < _SELECTABLE:
+            select.select([self], [], [], timeout)
+            timeout = 0
+        return super().select(timeout)
 
 
 class Loop:
     """An error in any task or callback ends the run, instead of being logged and forgotten."""
 
     def __init__(self) -> None:
-        self._loop = asyncio.new_event_loop()
+        self._loop = asyncio.SelectorEventLoop(_Punctual())
         self._loop.set_exception_handler(self._on_error)
         self._failure: asyncio.Future[None] = self._loop.create_future()
         self._tasks: set[asyncio.Task[Any]] = set()
