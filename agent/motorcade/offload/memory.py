@@ -1,6 +1,6 @@
 """Carries what was learned across a restart, with few writes."""
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct, msgpack
@@ -10,12 +10,11 @@ from motorcade.offload.guard import Guard
 from motorcade.offload.work import Work, WorkEstimates
 
 KEY = "offload"
-FORMAT = 1
 MAX_POLICY_BYTES = 256 << 10
 
 
 class _Stored(Struct):
-    format: int
+    format: Literal[1]  # another is set aside, like anything else that cannot be read
     work: dict[str, Work]
     policy: str
     memory: bytes | None
@@ -44,7 +43,7 @@ class Memory:
         if self.changed:
             self.changed, self._stored_s = False, self._context.timers.now_s
             memory = self._guard.run("memory", self._encoded)
-            stored = _Stored(FORMAT, self._work.services, self._name, memory)
+            stored = _Stored(1, self._work.services, self._name, memory)
             self._context.store(KEY, msgpack.encode(stored))
 
     def _encoded(self) -> bytes | None:
@@ -57,7 +56,7 @@ class Memory:
 
     def _on_loaded(self, _succeeded: bool, value: bytes | None) -> None:  # noqa: FBT001
         stored: _Stored | None = self._decoded(value, _Stored)
-        if stored is None or stored.format != FORMAT:
+        if stored is None:
             return
         self._work.services = stored.work
         if stored.policy == self._name and self._policy.Memory is not None:

@@ -52,5 +52,7 @@ def test_what_cannot_be_trusted_is_dropped(change, monkeypatch):
         stored["memory"] = msgpack.encode([1, 2])
     if change == "version":
         monkeypatch.setattr(LtoAta, "version", 2)
-    client.disk[KEY] = b"\xc1junk" if change == "junk" else msgpack.encode(stored)
+    found = client.disk[KEY] = b"\xc1junk" if change == "junk" else msgpack.encode(stored)
     assert first_server_after_a_boot(desk, client) == "slow"
+    if change in {"junk", "format"}:
+        assert client.disk[f"{KEY}.damaged"] == found
