@@ -10,12 +10,10 @@ outcome, at the first result, at the service's own error, or when the task's tim
 import math
 from functools import partial
 
-from msgspec import structs
-
 from motorcade.beacon.table import NeighbourTable
 from motorcade.context import Context
 from motorcade.effects import Finish, Note
-from motorcade.jobs import Outcome, Submission
+from motorcade.jobs import Submission
 from motorcade.link.link import Link
 from motorcade.link.peers import Peer
 from motorcade.offload.attempt import Attempt, Ending, LocalAttempt, RemoteAttempt, Request
@@ -26,7 +24,7 @@ from motorcade.offload.memory import Memory
 from motorcade.offload.overseer import Overseer
 from motorcade.offload.pending import Pending
 from motorcade.offload.placing import Placer
-from motorcade.offload.policy import Candidate, Choice, Observation, Policy, Situation, Task
+from motorcade.offload.policy import Candidate, Choice, Policy, Situation, Task
 from motorcade.offload.settings import OffloadSettings
 from motorcade.wire import tasks
 from motorcade.wire.tasks import Accept, Decline, Result
@@ -270,20 +268,8 @@ class Client:
                 self._place(task)
 
     def _learn(self, task: Pending, attempt: Attempt, ending: Ending) -> None:
-        now_s, placer, server, view = self._timers.now_s, self._placer, attempt.server, attempt.task
-        del task.running[server.id]
-        placer.ours -= {server.id: 1}
-        elapsed_s = now_s - attempt.started_s
-        transfer_s = attempt.transfer_s(elapsed_s, ending)
-        if ending.end == "done":
-            cycles = min(ending.run_s, elapsed_s) * server.capacity_hz * (1 - server.load)
-            placer.work.observe(server.service, view.size_bytes, server.id, cycles)
-        if view.guessed:
-            known = placer.view(task, view.service)
-            view = structs.replace(view, cycles=known.cycles, guessed=known.guessed)
-        observation = Observation(
-            now_s, server, view, ending.end, elapsed_s, ending.queue_s, ending.run_s, transfer_s
-        )
+        del task.running[attempt.server.id]
+        observation = self._placer.observe(task, attempt, ending)
         self._context.counters[f"attempts.{ending.end}"] += 1
         self._memory.changed |= ending.end not in {"declined", "cancelled"}
         self._guard.learn(observation)
@@ -305,31 +291,10 @@ class Client:
             beaten = last is not None and not ending.error and last.started_s >= attempt.started_s
             slow = beaten or ending.error == "gave-up"
             self._learn(task, attempt, Ending("overtaken" if slow else "cancelled"))
-        delay_s = self._timers.now_s - task.submitted_s
-        late = delay_s > task.deadline_s
-        verdict = "failed" if ending.error is not None else "late" if late else "on_time"
+        outcome = task.outcome(self._timers.now_s, ending, last)
+        verdict = "failed" if ending.error is not None else "late" if outcome.late else "on_time"
         if not task.avoided:  # a second run of a task is no task of an application's
             self._context.counters[f"tasks.{verdict}"] += 1
-        server = None if last is None else last.server
-        upload_s, return_s = last.legs_s(self._timers.now_s, ending) if last else (0.0, 0.0)
-        outcome = Outcome(
-            ticket=task.ticket,
-            error=ending.error,
-            output=ending.output,
-            delay_s=delay_s,
-            late=late,
-            server=None if server is None else server.name,
-            offloaded=server is not None and not server.local,
-            cost=server.price_per_mb * task.size_bytes / 1e6
-            if server and not ending.error
-            else 0.0,
-            queue_s=ending.queue_s,
-            run_s=ending.run_s,
-            attempts=task.attempts,
-            candidates=task.candidates,
-            upload_s=upload_s,
-            return_s=return_s,
-        )
         if self.overseer is None:
             self._context.effects.append(Finish(outcome))
         else:

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from motorcade.jobs import Submission
-from motorcade.offload.attempt import Attempt
+from motorcade.jobs import Outcome, Submission
+from motorcade.offload.attempt import Attempt, Ending
 from motorcade.timers import Timer
 
 
@@ -38,3 +38,26 @@ class Pending:
 
     def left_s(self, now_s: float) -> float:
         return max(self.submitted_s + self.give_up_s - now_s, 0.0)
+
+    def outcome(self, now_s: float, ending: Ending, last: Attempt | None) -> Outcome:
+        """`last` is the attempt that ended the task, if one did."""
+        delay_s = now_s - self.submitted_s
+        server = None if last is None else last.server
+        upload_s, return_s = last.legs_s(now_s, ending) if last else (0.0, 0.0)
+        price_per_mb = server.price_per_mb if server and not ending.error else 0.0
+        return Outcome(
+            ticket=self.ticket,
+            error=ending.error,
+            output=ending.output,
+            delay_s=delay_s,
+            late=delay_s > self.deadline_s,
+            server=None if server is None else server.name,
+            offloaded=server is not None and not server.local,
+            cost=price_per_mb * self.size_bytes / 1e6,
+            queue_s=ending.queue_s,
+            run_s=ending.run_s,
+            attempts=self.attempts,
+            candidates=self.candidates,
+            upload_s=upload_s,
+            return_s=return_s,
+        )

@@ -11,11 +11,12 @@ from motorcade.bounds import put_newest
 from motorcade.context import Context
 from motorcade.effects import Note
 from motorcade.link.sending import ASSUMED_RATE_BPS, ASSUMED_ROUND_TRIP_S
+from motorcade.offload.attempt import Attempt, Ending
 from motorcade.offload.candidates import MAX_LOAD, Finder, offered
 from motorcade.offload.compute import Compute
 from motorcade.offload.guard import Guard
 from motorcade.offload.pending import Pending
-from motorcade.offload.policy import Candidate, Choice, Situation, Task
+from motorcade.offload.policy import Candidate, Choice, Observation, Situation, Task
 from motorcade.offload.settings import OffloadSettings
 from motorcade.offload.work import UNKNOWN_CYCLES, WorkEstimates
 from motorcade.status import Decision, Option
@@ -95,6 +96,22 @@ class Placer:
             return run_s
         sending_s = 8 * view.size_bytes / (server.rate_bps or ASSUMED_RATE_BPS)
         return run_s + sending_s + 2 * (server.round_trip_s or ASSUMED_ROUND_TRIP_S)
+
+    def observe(self, task: Pending, attempt: Attempt, ending: Ending) -> Observation:
+        """Take what an attempt that has ended says of the work, and put it for the policy."""
+        now_s, server, view = self._timers.now_s, attempt.server, attempt.task
+        self.ours -= {server.id: 1}
+        elapsed_s = now_s - attempt.started_s
+        transfer_s = attempt.transfer_s(elapsed_s, ending)
+        if ending.end == "done":
+            cycles = min(ending.run_s, elapsed_s) * server.capacity_hz * (1 - server.load)
+            self.work.observe(server.service, view.size_bytes, server.id, cycles)
+        if view.guessed:
+            known = self.view(task, view.service)
+            view = structs.replace(view, cycles=known.cycles, guessed=known.guessed)
+        return Observation(
+            now_s, server, view, ending.end, elapsed_s, ending.queue_s, ending.run_s, transfer_s
+        )
 
     def keeps(self, task: Pending, view: Task, local: Candidate) -> bool:
         # The role rule of LTO-ATA, counting the tasks that are ahead of this one.
