@@ -1,31 +1,22 @@
 """Input past each limit of docs/limits.md, with a second of CPU and 256 MiB to refuse it in."""
 
-import gzip
 import importlib
 import re
 import resource
 import signal
 import sys
-import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
 import msgpack
 import psutil
-import pytest
 
-from motorcade import settings
 from motorcade.beacon import table
-from motorcade.errors import InputError
 from motorcade.jobs import Submission
-from motorcade.runtime import stored
-from motorcade.runtime.identity_files import BulletinFile
 from motorcade.runtime.stream import Stream
 from motorcade.vehicle.gpsd import GpsdDecoder
 from motorcade.vehicle.nmea import NmeaDecoder
 from motorcade.wire import beacon, frames, messages
-from motorcade_hil.traces import TraceSettings
-from motorcade_hil.traces.loading import read
 from tests.support.desk import pair
 from tests.support.processes import command
 
@@ -38,24 +29,6 @@ def closes_the_socket(*chunks):
     stream, aborted = Stream(lambda _: None, lambda: None), []
     stream.connection_made(SimpleNamespace(abort=lambda: aborted.append(True)))
     return any(stream.data_received(chunk) or aborted for chunk in chunks)
-
-
-def refuses_file(content, reader, words):
-    with tempfile.NamedTemporaryFile() as file:
-        file.write(content)
-        file.flush()
-        with pytest.raises(InputError, match=words):
-            reader(Path(file.name))
-    return True
-
-
-def trace(path):
-    return read(TraceSettings(path=path), None, 0)
-
-
-def inflating(start):
-    """Ten gigabytes in ten megabytes."""
-    return gzip.compress(start) + gzip.compress(bytes(1 << 20)) * 10_000
 
 
 def counted(cause, *sent):
@@ -113,22 +86,6 @@ CASES = {
     "nested request": lambda: closes_the_socket(NESTED),
     "NMEA line": lambda: keeps_no_endless_line(NmeaDecoder(), b"$GPRMC,"),
     "gpsd line": lambda: keeps_no_endless_line(GpsdDecoder(), b'{"class":'),
-    "settings": lambda: refuses_file(b"#" * (2 << 20), settings.read_table, "larger than"),
-    "nested settings": lambda: refuses_file(b"a=" + b"[" * 99_999, settings.read_table, "TOML"),
-    "nested record": lambda: refuses_file(
-        b'{"a":' + b"[" * 999_999, lambda path: stored.read_record(BulletinFile, path, ""), "sound"
-    ),
-    "gzipped GPX": lambda: refuses_file(inflating(b"<gpx >\n"), trace, "unpacks to"),
-    "gzipped ns-2": lambda: refuses_file(inflating(b"$node_(0) set X_ 1\n"), trace, "unpacks to"),
-    "gzipped NMEA": lambda: refuses_file(inflating(b"$GPRMC,1*00\n"), trace, "unpacks to"),
-    "XML entities": lambda: refuses_file(
-        b'<!DOCTYPE a [<!ENTITY e0 "aaaaaaaaaa">'
-        + b"".join(b'<!ENTITY e%d "%b">' % (n + 1, b"&e%d;" % n * 10) for n in range(9))
-        + b"]><fcd-export>&e9;</fcd-export>",
-        trace,
-        "amplification",
-    ),
-    "columns": lambda: refuses_file((b"1," * 2000 + b"1\n") * 3, trace, "columns|no rows"),
 }
 
 
@@ -151,8 +108,6 @@ def test_the_page_states_the_limits_that_the_code_has():
 
 
 if __name__ == "__main__":
-    for reader in ("kinds", "fcd", "gpx", "ns2", "nmea"):  # so that importing is not counted
-        importlib.import_module(f"motorcade_hil.traces.readers.{reader}")
     cap_bytes = psutil.Process().memory_info().vms + (256 << 20)
     resource.setrlimit(resource.RLIMIT_AS, (cap_bytes, cap_bytes))
     for case, is_refused in CASES.items():

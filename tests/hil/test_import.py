@@ -7,6 +7,7 @@ import random
 
 import pytest
 from mcap.reader import make_reader
+from mcap.writer import CompressionType, Writer
 
 import motorcade
 from motorcade import settings
@@ -132,3 +133,16 @@ def test_what_is_no_recording_is_named(tmp_path):
     (tmp_path / "notes.mcap").write_text("these are only notes")
     with pytest.raises(InputError, match=r"notes\.mcap: not an MCAP"):
         read_boots([tmp_path])
+
+
+@pytest.mark.parametrize("compression", CompressionType)
+def test_a_recording_that_another_tool_has_put_in_chunks_is_read(compression, tmp_path):
+    with (tmp_path / "a.mcap").open("wb") as file:
+        writer = Writer(file, chunk_size=200, compression=compression)
+        writer.start()
+        boot, state = (writer.register_channel(topic, "json", 0) for topic in ("/boot", "/state"))
+        writer.add_message(boot, 0, BOOT, 0)
+        for second in range(9):
+            writer.add_message(state, second * 10**9, STATE, 0)
+        writer.finish()
+    assert read_boots([tmp_path])[0].times_s == list(range(9))

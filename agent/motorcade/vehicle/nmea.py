@@ -1,7 +1,7 @@
 """Finds NMEA 0183 sentences in a stream of bytes, and joins those of one epoch into a fix."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date
 from functools import lru_cache
 from math import hypot
@@ -11,6 +11,7 @@ from motorcade.vehicle.readings import Fix
 KNOT_MPS = 1852 / 3600
 DAY_S = 86_400
 MAX_SENTENCE_BYTES = 256  # the standard allows 82; precise receivers go beyond
+MAX_EPOCH_BYTES = 1 << 16  # a longer one is given in pieces
 MAX_SPEED_MPS = 600.0  # civil receivers stop below this
 
 # Any talker but P, which opens a maker's own sentence: $PGRMC is no RMC.
@@ -33,14 +34,33 @@ def has_sentence(data: bytes) -> bool:
     return re.search(rb"\$[A-Z0-9]{4,8},[ -~]{0,240}\*[0-9A-Fa-f]{2}", data) is not None
 
 
-def epoch_times(data: bytes) -> Iterator[tuple[int, float]]:
-    """The offset and the time of day of each sound sentence that gives a position, fix or not."""
-    for match in _SENTENCE.finditer(data):
-        try:
-            if match[2] in _TIME_FIELD:
-                yield match.start(), _time_of_day_s(_fields(match)[_TIME_FIELD[match[2]]])
-        except (ValueError, IndexError):
-            continue
+def epochs(blocks: Iterable[bytes]) -> Iterator[tuple[float | None, bytes]]:
+    """Every byte of a log, an epoch at a time, with its time of day. Blocks end with a line.
+
+    An epoch begins with a sound sentence that gives a position, fix or not, for another time.
+    """
+    clock, time_s, held = None, None, b""
+    for block in blocks:
+        start = 0
+        for match in _SENTENCE.finditer(block):
+            try:
+                field = _TIME_FIELD[match[2]]
+                if match[1].split(b",", field + 1)[field] == clock:  # which spares the checksum
+                    continue
+                stated = _fields(match)[field]
+                clock, stated_s = stated, _time_of_day_s(stated)
+            except (ValueError, LookupError):
+                continue
+            if time_s is not None and stated_s != time_s:
+                yield time_s, held + block[start : match.start()]
+                held, start = b"", match.start()
+            time_s = stated_s
+        held += block[start:]
+        if len(held) > MAX_EPOCH_BYTES:
+            yield time_s, held
+            held = b""
+    if held:
+        yield time_s, held
 
 
 class NmeaDecoder:

@@ -6,18 +6,21 @@ import struct
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import lz4.frame  # type: ignore[import-untyped]
 import msgspec
+import zstandard
 from mcap.exceptions import EndOfFile, InvalidMagic, McapError
-from mcap.records import Channel, Message
-from mcap.stream_reader import StreamReader
+from mcap.records import Channel, Chunk, McapRecord, Message
+from mcap.stream_reader import StreamReader, breakup_chunk
 
 from motorcade.errors import InputError
 from motorcade.jobs import Capacity, Outcome, Submission
 from motorcade.runtime.recording.recorder import FORMAT
+from motorcade.runtime.unpacking import check_inflation
 from motorcade.vehicle.state import Pose
 
 MAX_RECORD_BYTES = 64 << 20
@@ -160,7 +163,7 @@ def _messages(path: Path) -> Iterator[tuple[str, float, bytes]]:
     content = path.read_bytes().rstrip(b"\0")  # a power cut can leave zeros for the last data
     with io.BytesIO(content) as file:
         try:
-            for record in StreamReader(file, record_size_limit=MAX_RECORD_BYTES).records:
+            for record in _records(path, file):
                 if isinstance(record, Channel):
                     topics[record.id] = record.topic
                 elif isinstance(record, Message):
@@ -172,8 +175,27 @@ def _messages(path: Path) -> Iterator[tuple[str, float, bytes]]:
         except InvalidMagic:
             if not topics:
                 raise InputError(f"{path}: not an MCAP file") from None
-        except (McapError, ValueError) as error:
+        except (McapError, ValueError, RuntimeError, zstandard.ZstdError) as error:
             raise InputError(f"{path}: damaged at byte {file.tell()}: {error}") from None
+
+
+def _records(path: Path, file: io.BytesIO) -> Iterator[McapRecord]:
+    """An agent writes no chunks, but `mcap recover` does, and the library unpacks any size."""
+    unpacked_bytes = 0
+    for record in StreamReader(file, emit_chunks=True, record_size_limit=MAX_RECORD_BYTES).records:
+        if not isinstance(record, Chunk):
+            yield record
+            continue
+        unpacked_bytes += record.uncompressed_size
+        check_inflation(path, unpacked_bytes, file.tell())
+        if record.uncompressed_size > MAX_RECORD_BYTES:
+            raise InputError(f"{path}: a chunk of over {MAX_RECORD_BYTES >> 20} MiB")
+        packed = io.BytesIO(record.data)
+        unpacker = {"zstd": zstandard.open, "lz4": lz4.frame.open}.get(record.compression)
+        data = (unpacker(packed, "rb") if unpacker else packed).read(record.uncompressed_size + 1)
+        if len(data) != record.uncompressed_size:
+            raise ValueError("a chunk is not of the size that it states")
+        yield from breakup_chunk(replace(record, compression="", data=data))
 
 
 def _is_json(data: bytes) -> bool:

@@ -46,12 +46,12 @@ def survey(settings: TraceSettings, range_m: float, window_s: float, seed: int) 
 
 def _as_read(points: Points) -> dict[str, Any]:
     def bounds(values: Floats) -> list[float]:
-        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-        return (
-            bounds(values[np.isfinite(values)])
-            if np.isinf(high - low)
-            else [float(low), float(high)]
+        finite = np.isfinite(values)
+        low, high = (
+            values.min(where=finite, initial=np.inf),
+            values.max(where=finite, initial=-np.inf),
         )
+        return [float(low), float(high)]
 
     first_s, last_s = bounds(points.time_s)
     east, north = bounds(points.east), bounds(points.north)

@@ -47,12 +47,12 @@ def moment_s(key: str, moment: object, first_s: float) -> float:
     if isinstance(moment, int | float):
         return float(moment)
     text = str(moment).strip().replace("Z", "+00:00")
-    if ":" in text[:3]:
-        day = EPOCH + dt.timedelta(days=first_s // DAY_S)
-        text = f"{day.date()} {'0' * (text[1] == ':')}{text}"
     try:
+        if ":" in text[:3]:
+            day = EPOCH + dt.timedelta(days=first_s // DAY_S)
+            text = f"{day.date()} {'0' * (text[1:2] == ':')}{text}"
         when = dt.datetime.fromisoformat(text)
-    except ValueError:
+    except (ValueError, OverflowError):
         raise InputError(
             f"trace.{key}: cannot read {moment!r}; give seconds on the trace's clock, "
             "a time such as 08:00:00, or a date and time such as 2024-03-14 08:00:00"

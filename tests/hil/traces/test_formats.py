@@ -1,5 +1,6 @@
 """The kinds of file that are not tables, and other people's files of every kind."""
 
+import gzip
 import json
 import sys
 
@@ -8,6 +9,7 @@ import pytest
 
 from motorcade.errors import InputError
 from motorcade.vehicle.nmea import checksum
+from tests.support.processes import command
 
 
 def fcd(*places):
@@ -125,3 +127,52 @@ def test_without_sumo_the_extra_is_named(write, trace_of, monkeypatch):
     monkeypatch.setitem(sys.modules, "sumo", None)
     with pytest.raises(InputError, match=r"\[sumo\] extra"):
         trace_of(write("<configuration/>", "a.sumocfg"))
+
+
+def test_gpx_takes_speed_from_a_point_and_nothing_from_its_extensions(write, trace_of):
+    point = (
+        '<g:trkpt lat="45.00{0}" lon="13"><g:time>\n2020-12-18T07:15:{0}0.0000000+01:00 </g:time>'
+        "<g:speed>11</g:speed><g:extensions><speed>40</speed><time>0</time></g:extensions></g:trkpt>"
+    )
+    points = point.format(0) + '<g:trkpt lat="1" lon="1"/>' + point.format(1)
+    text = f'<g:gpx xmlns:g="g"><g:trk><g:name>Stra\xdfe</g:name>{points}</g:trk></g:gpx>'
+    trace = trace_of(write(text.encode("latin-1"), "car.gpx"))
+    assert (trace.spans(0), trace.dropped, trace.poses(5).speed_mps[0]) == ([(0, 10)], {}, 11)
+
+
+def test_a_gzipped_table_that_is_cut_off_is_refused(write, inspect):
+    rows = "".join(f"a,{second},{500 + second},500\n" for second in range(50_000))
+    packed = gzip.compress(f"id,time,x,y\n{rows}".encode())
+    assert "cut-off gzip" in inspect(write(packed[: len(packed) // 2], "a.csv.gz"))
+
+
+SOUND = "id,time,x,y\na,0,500,500\na,1,510,500\na,2,520,500\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "option", "words"),
+    [
+        (
+            "a.tcl",
+            '$node_(0) set X_ 1\n$ns_ at 1 "$node_(0) setdest 1.7e308 -1.7e308 1"',
+            "",
+            "line 2",
+        ),
+        ("a.csv", SOUND, "--start=:", "trace.start"),
+        ("a.csv", "id,time,x,y\na,-9e10,500,500\n", "--start=08:00 --time-unit=s", "trace.start"),
+        ("a.sumocfg", '<a><begin value="inf"/></a>', "", "not a SUMO"),
+        ("a.sumocfg", '<?xml version="1.0" encoding="x"?><a/>', "", "not a SUMO"),
+        ("stra\udcdfe.csv", SOUND, "", "rename"),
+    ],
+)
+def test_absurd_input_gets_one_message(name, text, option, words, write):
+    done = command("motorcade-hil", "inspect", write(text, name), *option.split())
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
+    assert words in done.stderr
+
+
+def test_numbers_at_the_ends_of_their_range_are_survived(write, inspect):
+    facts = inspect(write(SOUND + "a,3,1.7e308,500\na,4,-1.7e308,500\n"))
+    assert facts["dropped"]["out_of_range"] == 2
+    step = '$node_(0) set X_ 0\n$ns_ at 1 "$node_(0) setdest 1e-320 0 1e9"'
+    assert inspect(write(step, "a.tcl"))["vehicles"] == 1

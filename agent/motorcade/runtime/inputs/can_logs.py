@@ -2,6 +2,7 @@
 
 import io
 import re
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -10,11 +11,11 @@ import can
 from can.io.generic import BinaryIOMessageReader, TextIOMessageReader
 
 from motorcade.errors import InputError
-from motorcade.runtime.inputs.logs import opened
 from motorcade.runtime.inputs.supervision import cause_of
+from motorcade.runtime.unpacking import MAX_LINE_BYTES, check_inflation, opened
 from motorcade.vehicle.frames import EXTENDED
 
-MAX_LINE_CHARACTERS = 1 << 16
+MAX_CONTAINER_BYTES = 16 << 20  # of a BLF, whose writers fill them to 128 KiB
 
 _ALIASES = {".txt": ".log", ".candump": ".log"}
 _FORMS = {
@@ -23,13 +24,15 @@ _FORMS = {
 }
 _CANDUMP_ID = re.compile(r"\(\d+\.\d+\)\s+\S+\s+([0-9A-Fa-f]{3}|[01][0-9A-Fa-f]{7})#")
 _CANDUMP_SCREEN = re.compile(r"\s*(\([\d.]+\)\s+\S+\s+\w+)\s+\[(\d\d?)\]((?: +[0-9A-F]{2}\b)*)")
+_EMPTY_OBJECT = re.compile(rb"LOBJ....\0\0\0\0", re.DOTALL)
 _CSV_PLAIN = str.maketrans(";\t", ",,", '" \n')
 
 
 class _Lines(io.TextIOBase):
     """A text file that knows which line its reader has reached. `tidy` may blank a line out."""
 
-    def __init__(self, file: IO[str], tidy: Callable[[str], str]) -> None:
+    def __init__(self, path: Path, file: IO[str], tidy: Callable[[str], str]) -> None:
+        self._path = path
         self.number = 0
         self.line = ""
         self._lines = self._numbered(file, tidy)
@@ -41,10 +44,35 @@ class _Lines(io.TextIOBase):
         return next(self._lines)
 
     def _numbered(self, file: IO[str], tidy: Callable[[str], str]) -> Iterator[str]:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""), 1):
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), ""), 1):
+            if len(line) > MAX_LINE_BYTES:
+                raise InputError(
+                    f"{self._path}: line {number}: over {MAX_LINE_BYTES >> 10} KiB long"
+                )
             if tidied := tidy(line):
                 self.number, self.line = number, line
                 yield tidied
+
+
+class _Containers(io.RawIOBase):
+    """A BLF file, of which python-can reads a container at a time and would unpack any size."""
+
+    def __init__(self, path: Path, file: IO[bytes]) -> None:
+        self._path, self._file = path, file
+        self._packed_bytes = self._unpacked_bytes = 0
+
+    def read(self, size: int = -1) -> bytes:
+        content = data = self._file.read(size) if 0 <= size <= MAX_CONTAINER_BYTES else b""
+        if data.startswith(b"\2\0") and len(data) > 16:  # deflated, after a header
+            content = zlib.decompressobj().decompress(data[16:], MAX_CONTAINER_BYTES + 1)
+        if size < 0 or max(size, len(content)) > MAX_CONTAINER_BYTES:
+            raise ValueError(f"a container is damaged, or over {MAX_CONTAINER_BYTES >> 20} MiB")
+        if _EMPTY_OBJECT.search(content):
+            raise ValueError("an object has no length")  # python-can would read it for ever
+        self._packed_bytes += len(data)
+        self._unpacked_bytes += len(content)
+        check_inflation(self._path, self._unpacked_bytes, self._packed_bytes)
+        return data
 
 
 def frames_in(path: Path, wants: Callable[[int], bool] | None) -> Iterator[can.Message]:
@@ -59,20 +87,21 @@ def frames_in(path: Path, wants: Callable[[int], bool] | None) -> Iterator[can.M
     try:
         if issubclass(reader, TextIOMessageReader):
             tidy = {".log": _candump_lines(wants), ".csv": _csv_line}.get(suffix, str)
-            with opened(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-                lines = _Lines(file, tidy)
+            with opened(path) as file:
+                lines = _Lines(path, io.TextIOWrapper(file, "utf-8-sig", "replace"), tidy)
                 yield from reader(lines)
         elif issubclass(reader, BinaryIOMessageReader):
-            with opened(path, "rb") as file:
-                yield from reader(file)
+            with opened(path) as file:
+                yield from reader(_Containers(path, file) if suffix == ".blf" else file)
         else:
             with reader(path) as frames:
                 yield from frames
+    except InputError:
+        raise
     except Exception as error:  # noqa: BLE001  (the readers raise whatever their parsing meets)
-        if lines is None or not lines.number or isinstance(error, OSError | EOFError):
+        if lines is None or not lines.number:
             raise InputError(f"{path}: not readable as {suffix}: {cause_of(error)}") from None
-        is_cut = len(lines.line) < MAX_LINE_CHARACTERS and not lines.line.endswith("\n")
-        if is_cut and lines.number > 1:
+        if not lines.line.endswith("\n") and lines.number > 1:
             return  # the logger lost power in the middle of its last line
         form = _FORMS.get(suffix, f"in {suffix} format")
         raise InputError(

@@ -1,23 +1,20 @@
 """Recorded GNSS and CAN, with the time of each piece, and replay at that pace."""
 
 import asyncio
-import gzip
 import itertools
 import math
-import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from motorcade.errors import InputError
-from motorcade.runtime.inputs.supervision import cause_of
+from motorcade.runtime.unpacking import opened, whole_lines
 from motorcade.vehicle import nmea
 from motorcade.vehicle.frames import EXTENDED
 
 if TYPE_CHECKING:
     from can import Message
 
-BLOCK_BYTES = 1 << 16
 MAX_GAP_S = 600.0  # a longer step, like one backwards, is a clock being set or logs being joined
 TICK_S = 0.05  # waking costs more than decoding, so pieces this close are handed over together
 READ_AHEAD = 256
@@ -27,26 +24,14 @@ T = TypeVar("T")
 
 def recorded_gnss(path: Path) -> Iterator[tuple[float, bytes]]:
     """Every byte of an NMEA log, an epoch at a time, with the seconds since the log's start."""
-    elapsed_s, clock_s, held = 0.0, None, b""
-    try:
-        with opened(path, "rb") as file:
-            while block := file.read(BLOCK_BYTES) + file.readline(BLOCK_BYTES):
-                start = 0
-                for offset, time_s in nmea.epoch_times(block):
-                    if clock_s is not None and time_s != clock_s:
-                        yield elapsed_s, held + block[start:offset]
-                        step_s = (time_s - clock_s) % nmea.DAY_S
-                        elapsed_s = round(elapsed_s + (step_s if step_s <= MAX_GAP_S else 1.0), 6)
-                        held, start = b"", offset
-                    clock_s = time_s
-                held += block[start:]
-                if len(held) > BLOCK_BYTES:
-                    yield elapsed_s, held
-                    held = b""
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: {cause_of(error)}") from None
-    if held:
-        yield elapsed_s, held
+    elapsed_s, clock_s = 0.0, None
+    with opened(path) as file:
+        for time_s, epoch in nmea.epochs(whole_lines(file)):
+            if clock_s is not None and time_s is not None:
+                step_s = (time_s - clock_s) % nmea.DAY_S
+                elapsed_s = round(elapsed_s + (step_s if step_s <= MAX_GAP_S else 1.0), 6)
+            clock_s = time_s
+            yield elapsed_s, epoch
 
 
 def recorded_can(
@@ -94,8 +79,3 @@ async def replay(
         if not loop:
             return
         await asyncio.sleep(max(at_s / (count - 1), TICK_S) if at_s and count > 1 else 1.0)
-
-
-def opened(path: Path, mode: str, **options: str) -> IO[Any]:
-    opener: Callable[..., IO[Any]] = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, mode, **options)

@@ -1,24 +1,26 @@
 """SUMO's floating car data, as `sumo --fcd-output` writes it."""
 
 import math
-import re
 from dataclasses import replace
 from pathlib import Path
 from xml.parsers import expat
 
 import numpy as np
 
-from motorcade.errors import InputError
 from motorcade_hil.traces.points import Collector, Points
+from motorcade_hil.traces.readers import markup
 from motorcade_hil.traces.readers.degrees import look_like_degrees
-from motorcade_hil.traces.readers.files import opened
 from motorcade_hil.traces.settings import TraceSettings
 
 
 def read(path: Path, _name: str, settings: TraceSettings) -> Points:
     found = Collector()
     time_s = math.nan
-    comments: list[str] = []
+    says_metres = False
+
+    def comment(text: str) -> None:
+        nonlocal says_metres
+        says_metres |= '<fcd-output.geo value="false"' in text
 
     def element(tag: str, values: dict[str, str]) -> None:
         nonlocal time_s
@@ -36,23 +38,15 @@ def read(path: Path, _name: str, settings: TraceSettings) -> Points:
 
     parser = expat.ParserCreate()
     parser.StartElementHandler = element
-    parser.CommentHandler = comments.append
-    try:
-        with opened(path) as file:
-            parser.ParseFile(file)
-    except expat.ExpatError as error:
-        raise InputError(f"{path}: not well-formed XML, perhaps cut off: {error}") from None
-    except KeyError as error:
-        raise InputError(f"{path}: line {parser.CurrentLineNumber}: no attribute {error}") from None
-    except (ValueError, LookupError) as error:
-        raise InputError(f"{path}: line {parser.CurrentLineNumber}: {error}") from None
+    parser.CommentHandler = comment
+    markup.parse(path, parser)
 
     points = found.points(geographic=False)
     # Degrees go under the same names as metres. SUMO lists its options in a comment, but writes
     # metres in spite of the option when the network has no projection.
     if settings.coordinates:
         geographic, reason = settings.coordinates != "xy", "trace.coordinates says so"
-    elif re.search(r'<fcd-output\.geo value="false"', "".join(comments)):
+    elif says_metres:
         geographic, reason = False, "the header says so"
     else:
         geographic, reason = look_like_degrees(points), "judged by their range and their steps"
@@ -68,7 +62,10 @@ def read(path: Path, _name: str, settings: TraceSettings) -> Points:
 def seconds(text: str) -> float:
     """A SUMO time: seconds, or [days:]hours:minutes:seconds."""
     parts = zip(reversed(text.split(":")), (1, 60, 3600, 86_400), strict=False)
-    return sum(float(part) * unit_s for part, unit_s in parts)
+    time_s = sum(float(part) * unit_s for part, unit_s in parts)
+    if not math.isfinite(time_s):
+        raise ValueError(f"{text!r} is not a time")
+    return time_s
 
 
 def _max_gap_s(points: Points) -> float | None:

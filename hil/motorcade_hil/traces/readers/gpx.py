@@ -1,41 +1,77 @@
 """GPX: the tracks of one file are one vehicle, unless they overlap in time."""
 
 import datetime as dt
+import math
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
+from xml.parsers import expat
 
-import gpxpy
-from gpxpy.gpx import GPXException
+import msgspec
+import numpy as np
 
-from motorcade.errors import InputError
 from motorcade_hil.traces.points import Collector, Points
-from motorcade_hil.traces.readers.files import opened
+from motorcade_hil.traces.readers import markup
 from motorcade_hil.traces.settings import TraceSettings
+
+LONGEST_VALUE = 100
+
+
+class _Tracks:
+    """Collects the track points that have a time, named by the number of their track."""
+
+    def __init__(self) -> None:
+        self.found = Collector()
+        self._track = 0
+        self._depth = 0  # below a track point, which is at 1; its extensions are not ours to read
+        self._point: dict[str, str] = {}
+        self._text = ""
+
+    def start(self, tag: str, values: dict[str, str]) -> None:
+        self._text = ""
+        if self._depth:
+            self._depth += 1
+        elif (name := tag.rpartition(":")[2]) == "trkpt":
+            self._depth, self._point = 1, values
+        elif name == "trk":
+            self._track += 1
+
+    def text(self, text: str) -> None:
+        if len(self._text) < LONGEST_VALUE:
+            self._text += text.strip()
+
+    def end(self, tag: str) -> None:
+        point = self._point
+        if self._depth == 2:
+            point[tag.rpartition(":")[2]] = self._text
+        elif self._depth == 1 and point.get("time"):
+            self.found.add(
+                str(self._track),
+                _seconds(point["time"]),
+                float(point["lon"]),
+                float(point["lat"]),
+                float(point.get("speed") or "nan"),
+                float(point.get("course") or "nan"),
+            )
+        self._depth -= self._depth > 0
 
 
 def read(path: Path, name: str, _settings: TraceSettings) -> Points:
+    tracks, parser = _Tracks(), expat.ParserCreate()
+    parser.StartElementHandler, parser.EndElementHandler = tracks.start, tracks.end
+    parser.CharacterDataHandler, parser.buffer_text = tracks.text, True
+    markup.parse(path, parser)
+    points = replace(tracks.found.points(geographic=True, dated=True), notes=["GPX"])
+    times = np.split(points.time_s, np.flatnonzero(np.diff(points.vehicle)) + 1)
+    spans = sorted((np.fmin.reduce(one), np.fmax.reduce(one)) for one in times if len(one))
+    if any(later[0] < earlier[1] for earlier, later in pairwise(spans)):
+        return replace(points, names=[f"{name}-{number}" for number in points.names])
+    return replace(points, names=[name], vehicle=np.zeros_like(points.vehicle))
+
+
+def _seconds(text: str) -> float:
     try:
-        with opened(path) as file:
-            document = gpxpy.parse(file.read().decode("utf-8-sig", "replace"))
-    except (GPXException, ValueError) as error:
-        raise InputError(f"{path}: not valid GPX: {error}") from None
-    tracks = [
-        [
-            (_seconds(point.time), point.longitude, point.latitude, point.speed, point.course)
-            for point in track.walk(only_points=True)
-            if point.time
-        ]
-        for track in document.tracks
-    ]
-    spans = sorted((fixes[0][0], fixes[-1][0]) for fixes in tracks if fixes)
-    overlap = any(later[0] < earlier[1] for earlier, later in pairwise(spans))
-    found = Collector()
-    for number, fixes in enumerate(tracks, 1):
-        for fix in fixes:
-            found.add(f"{name}-{number}" if overlap else name, *fix)
-    return replace(found.points(geographic=True, dated=True), notes=["GPX"])
-
-
-def _seconds(time: dt.datetime) -> float:
-    return time.replace(tzinfo=time.tzinfo or dt.timezone.utc).timestamp()
+        time = msgspec.convert(text, dt.datetime)
+    except msgspec.ValidationError:
+        return math.nan
+    return (time if time.tzinfo else time.replace(tzinfo=dt.timezone.utc)).timestamp()

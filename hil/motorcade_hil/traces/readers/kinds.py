@@ -2,15 +2,19 @@
 
 import glob
 import importlib
+import os
 import re
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from motorcade.errors import InputError
+from motorcade.runtime.unpacking import is_gzipped
 from motorcade_hil.traces.points import Floats, Points
-from motorcade_hil.traces.readers.files import head, is_gzipped, natural_order
+from motorcade_hil.traces.readers.files import head, natural_order
 from motorcade_hil.traces.settings import TraceSettings
 from motorcade_hil.traces.tables.layout import Layout, find_layout
 
@@ -75,13 +79,12 @@ def _files(path: Path) -> dict[Path, str]:
     if path.is_file():
         found = [path]
     else:
-        pattern = f"{glob.escape(str(path))}/**" if path.is_dir() else str(path)
-        found = []
-        for name in glob.iglob(pattern, recursive=True):  # noqa: PTH207 (this skips hidden files)
-            if (file := Path(name)).is_file() and not _PROSE.fullmatch(file.name):
-                found.append(file)
-            if len(found) > MAX_FILES:
-                raise InputError(f"{path}: more than {MAX_FILES:,} files")
+        matches = _under(path) if path.is_dir() else glob.iglob(str(path), recursive=True)  # noqa: PTH207
+        if len(names := list(islice(matches, MAX_FILES + 1))) > MAX_FILES:
+            raise InputError(f"{path}: more than {MAX_FILES:,} files")
+        found = [
+            one for one in map(Path, names) if one.is_file() and not _PROSE.fullmatch(one.name)
+        ]
     if not found and not path.is_dir():
         cause = "not a regular file" if path.exists() else "no such file or folder"
         raise InputError(f"{path}: {cause}")
@@ -94,6 +97,13 @@ def _files(path: Path) -> dict[Path, str]:
         file: re.sub(r"(\.\w+)?(\.gz)?$", "", "/".join(file.parts[depth:]))
         for file in sorted(found, key=str)
     }
+
+
+def _under(folder: Path) -> Iterator[str]:
+    """The files that are not hidden. A pattern would find them several times more slowly."""
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = [name for name in folders if name[0] != "."]
+        yield from (f"{parent}/{name}" for name in names if name[0] != ".")
 
 
 def _recognised(file: Path, name: str, settings: TraceSettings) -> Points | Layout | str:

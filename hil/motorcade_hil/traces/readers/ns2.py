@@ -4,6 +4,7 @@ A node drives to each destination at the given speed and waits there, unless a n
 first. It is on the road from time 0 until the last node arrives, as it is in ns-2 and ns-3.
 """
 
+import io
 import math
 import re
 from collections import defaultdict
@@ -12,23 +13,28 @@ from dataclasses import replace
 from pathlib import Path
 
 from motorcade.errors import InputError
-from motorcade_hil.traces.points import Collector, Points
-from motorcade_hil.traces.readers.files import natural_order, opened
+from motorcade.runtime.unpacking import MAX_LINE_BYTES, opened
+from motorcade_hil.traces.points import INSTANT_S, Collector, Points
+from motorcade_hil.traces.readers.files import natural_order
 from motorcade_hil.traces.settings import TraceSettings
 
 _ORDER = re.compile(
     r'\s*(?:\$ns_?\s+at\s+(\S+)\s+"\s*)?\\?\$node_\((\w+)\)\s+(setdest|set\s+[XY]_)\s+([^"#;]*)'
 )
 ROUNDING_S = 0.01  # speeds are printed to two decimals, so a node arrives a hair early or late
+LARGEST = 1e15
 
 Order = tuple[float, str, list[float]]  # when, what (X, Y or setdest), and its numbers
 
 
 def read(path: Path, _name: str, _settings: TraceSettings) -> Points:
     orders: dict[str, list[Order]] = defaultdict(list)
-    with opened(path) as file:
-        for number, line in enumerate(file, 1):
-            if match := _ORDER.match(line.decode("utf-8-sig", "replace")):
+    with opened(path, ahead_bytes=math.inf) as file:
+        text = io.TextIOWrapper(file, "utf-8-sig", "replace")
+        for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES + 1), ""), 1):
+            if len(line) > MAX_LINE_BYTES:
+                raise InputError(f"{path}: line {number}: over {MAX_LINE_BYTES >> 10} KiB long")
+            if match := _ORDER.match(line):
                 try:
                     orders[match[2]].append(_order(match))
                 except ValueError:
@@ -49,7 +55,10 @@ def read(path: Path, _name: str, _settings: TraceSettings) -> Points:
 def _order(match: re.Match[str]) -> Order:
     what = "setdest" if match[3] == "setdest" else match[3][-2]
     time_s, *values = map(float, [match[1] or 0, *match[4].split()])
-    if len(values) != (3 if what == "setdest" else 1) or not math.isfinite(time_s + sum(values)):
+    if (
+        len(values) != (3 if what == "setdest" else 1)
+        or not abs(time_s) + sum(map(abs, values)) < LARGEST
+    ):
         raise ValueError
     return time_s, what, values
 
@@ -59,7 +68,7 @@ def _route(orders: list[Order]) -> Iterator[tuple[float, complex]]:
     now_s, here, goal, speed_mps = 0.0, 0j, 0j, 0.0
     for time_s, what, values in [*sorted(orders, key=lambda order: order[0]), (math.inf, "", [])]:
         if speed_mps > 0 and goal != here:
-            needed_s = abs(goal - here) / speed_mps
+            needed_s = max(abs(goal - here) / speed_mps, INSTANT_S)
             if now_s + needed_s < time_s - ROUNDING_S:
                 yield max(round(now_s + needed_s, 2), now_s), goal
             here += (goal - here) * min((time_s - now_s) / needed_s, 1)

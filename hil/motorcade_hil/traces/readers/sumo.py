@@ -26,7 +26,7 @@ class SumoScenario:
             self._options = {item.tag: item.get("value", "") for item in root.iter()}
             self.begin_s = fcd.seconds(self._options.get("begin", "0"))
             end_s = fcd.seconds(self._options.get("end", "-1"))
-        except (ET.ParseError, ValueError) as error:
+        except (ET.ParseError, ValueError, LookupError) as error:
             raise InputError(f"{config}: not a SUMO configuration: {error}") from None
         except OSError as error:
             raise InputError(f"{config}: {error.strerror}") from None

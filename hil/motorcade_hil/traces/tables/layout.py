@@ -64,8 +64,7 @@ def find_layout(path: Path, head: str) -> Layout | None:
     table = split[separator]
     data = [number for number, cells in enumerate(table) if _holds_values(cells)]
     width = Counter(len(table[number]) for number in data).most_common(1)[0][0]
-    if width > MAX_COLUMNS:
-        raise InputError(f"{path}: {width} columns; a trace may have {MAX_COLUMNS}")
+    check_width(path, width)
     first = next(number for number in data if len(table[number]) >= width - 1)
 
     # The header is the fullest line of words above the rows; a row of units may lie between.
@@ -95,6 +94,11 @@ def find_layout(path: Path, head: str) -> Layout | None:
         units,
         quoted='"' in head,
     )
+
+
+def check_width(path: Path, width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise InputError(f"{path}: {width} columns; a trace may have {MAX_COLUMNS}")
 
 
 def _cells(line: str, separator: str) -> list[str]:

@@ -1,6 +1,6 @@
 """Has DuckDB read the wanted columns of whole files into arrays.
 
-No cell of a file enters a query. Paths, headings and formats do, quoted.
+Paths, headings and time formats enter a query, quoted. Nothing else of a file does.
 """
 # ruff: noqa: S608
 
@@ -17,11 +17,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motorcade.errors import InputError
+from motorcade.runtime.unpacking import check_inflation, is_gzipped
 from motorcade_hil.traces.points import MAX_POINTS, Floats, Indices
-from motorcade_hil.traces.readers.files import is_gzipped, natural_order
-from motorcade_hil.traces.tables.layout import BLANKS, SAMPLE_LINES, Layout
+from motorcade_hil.traces.readers.files import natural_order
+from motorcade_hil.traces.tables import size
+from motorcade_hil.traces.tables.layout import BLANKS, SAMPLE_LINES, Layout, check_width
 from motorcade_hil.traces.tables.spelling import Reading, literal
 
+LEAST_ROW_BYTES = 24  # a time and a position, however well Parquet has packed them
+LONGEST_CELL = 200
 NO_VEHICLE = ("", "total", "totals", "grand total", "sum", "summe")  # a spreadsheet's last row
 
 Wanted = dict[str, tuple[list[int], Reading]]  # several columns are read as one, with a space
@@ -38,13 +42,21 @@ class Rows:
 
 def parquet_layout(path: Path) -> Layout:
     with _database(path) as database:
+        count, unpacked_bytes = database.sql(
+            "SELECT coalesce(sum(row_group_num_rows) FILTER (column_id = 0), 0), "
+            f"coalesce(sum(total_uncompressed_size), 0) FROM parquet_metadata({_listed([path])})"
+        ).fetchall()[0]
+        size.check_rows(path, count)
+        check_inflation(path, max(unpacked_bytes, count * LEAST_ROW_BYTES), path.stat().st_size)
         sample = database.execute(
-            f"SELECT COLUMNS(*)::VARCHAR FROM read_parquet({_listed([path])}) LIMIT {SAMPLE_LINES}"
+            f"SELECT left(COLUMNS(*)::VARCHAR, {LONGEST_CELL}) "
+            f"FROM read_parquet({_listed([path])}) LIMIT {SAMPLE_LINES}"
         )
         names = [column[0] for column in sample.description]
         rows = [[cell or "" for cell in row] for row in sample.fetchall()]
     if not rows:
         raise InputError(f"{path}: has no rows")
+    check_width(path, len(names))
     return Layout(path, names, rows)
 
 
@@ -60,8 +72,7 @@ def read_rows(
                 raise
             labels, values = _fetch(database, layout, files, id_column, wanted, strict=False)
     codes = values.pop("id")
-    if len(codes) > MAX_POINTS:
-        raise InputError(f"{layout.path}: more than {MAX_POINTS:,} rows; split the trace")
+    size.check_rows(layout.path, len(codes))
 
     names = sorted(
         {name for name in labels.values() if name.casefold() not in NO_VEHICLE}, key=natural_order
@@ -158,6 +169,9 @@ def _source(layout: Layout, paths: list[Path], types: dict[int, str], *, strict:
 
 
 def _listed(paths: list[Path]) -> str:
+    for path in paths:
+        if re.search("[\udc80-\udcff]", str(path)):
+            raise InputError(f"{path}: DuckDB opens only paths in UTF-8; rename it")
     return "[" + ", ".join(literal(glob.escape(str(path))) for path in paths) + "]"
 
 

@@ -9,7 +9,7 @@ from motorcade.errors import InputError
 from motorcade_hil.traces.points import DAY_S, Floats, Points
 from motorcade_hil.traces.readers.degrees import steps
 from motorcade_hil.traces.settings import TraceSettings
-from motorcade_hil.traces.tables import meaning, spelling
+from motorcade_hil.traces.tables import meaning, size, spelling
 from motorcade_hil.traces.tables.columns import Roles, find_roles
 from motorcade_hil.traces.tables.layout import Layout
 from motorcade_hil.traces.tables.query import Rows, Wanted, read_rows
@@ -27,6 +27,8 @@ def read_table(layout: Layout, files: dict[Path, str], settings: TraceSettings) 
     for key, reading in zip(("time", "other_time"), readings, strict=False):
         wanted[key] = (when, reading)
 
+    if layout.separator is not None:
+        size.check_text(list(files))
     rows = read_rows(layout, files, columns.get("id"), wanted)
     if "id" in columns and not roles.id_is_certain and _numbers_the_rows(rows):
         del columns["id"]
