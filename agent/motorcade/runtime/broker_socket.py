@@ -148,56 +148,49 @@ class BufferedSocket:
         self._loop = asyncio.get_running_loop()
         self._received = b""
         self._position = 0
-        self._may_read = True
         self.unsent: deque[memoryview] = deque()
         self.fileno = link.fileno
         self.setblocking = link.setblocking
 
+    def fill(self) -> None:
+        """Read once, which is all for this turn, so that a flood cannot starve the timers."""
+        try:
+            self._received, self._position = self._link.recv(READ_BYTES), 0
+        except _NOT_YET:
+            return
+        except OSError as error:
+            self._on_failure(error)
+            return
+        if not self._received:
+            self._on_failure(ConnectionResetError())
+
+    def pending(self) -> bool:
+        return self._position < len(self._received)
+
     def recv(self, size: int) -> bytes:
         if size > MAX_PACKET_BYTES:
             self._on_failure(OSError(f"the broker sent a packet of over {MAX_PACKET_BYTES} bytes"))
+            self._received = b""
             return b""
-        if self._position >= len(self._received):
-            self._received, self._position = self._read(size), 0
+        if not self.pending():
+            raise BlockingIOError
         start = self._position
         self._position = end = start + size
         return self._received[start:end]
 
-    def pending(self) -> int:
-        """The client asks after each packet, and goes back to the event loop at 0."""
-        left = len(self._received) - self._position
-        if left > 0:
-            return left
-        self._may_read = True
-        return 0
-
     def whole_messages(self) -> Iterator[tuple[str, bytes]]:
-        """Take the small QoS 0 publishes that lie next in the buffer, without paho's objects."""
+        """Take the QoS 0 publishes that lie next in the buffer, whole, without paho's objects."""
         data = self._received
-        while data is self._received and (at := self._position) + 5 <= len(data):
-            size, start = data[at + 1], at + 2
-            if size > 127:
-                size, start = size - 128 + (data[start] << 7), start + 1
+        while data is self._received and (at := self._position) + 6 <= len(data):
+            size, start = data[at + 1] & 127, at + 2
+            while data[start - 1] > 127 and start < at + 4:  # seven bits a byte, lowest first
+                size |= (data[start] & 127) << 7 * (start - at - 1)
+                start += 1
             end, payload_at = start + size, start + 2 + (data[start] << 8 | data[start + 1])
             if data[at] != PUBLISH or data[start - 1] > 127 or not payload_at <= end <= len(data):
                 return
             self._position = end
             yield data[start + 2 : payload_at].decode(), data[payload_at:end]
-
-    def _read(self, size: int) -> bytes:
-        if not self._may_read:  # one read a turn, so that a flood cannot starve the timers
-            raise BlockingIOError
-        self._may_read = False
-        try:
-            data = self._link.recv(max(size, READ_BYTES))
-        except _NOT_YET:
-            raise BlockingIOError from None
-        except OSError as error:
-            self._on_failure(error)
-            return b""
-        if not data:
-            self._on_failure(ConnectionResetError())
-        return data
 
     def send(self, data: bytes | bytearray) -> int:
         if self.unsent:

@@ -92,12 +92,12 @@ class DirectClient(aiomqtt.Client):
     def _read(self) -> None:
         read_packet, pending = self._client.loop_read, self._socket.pending
         try:
-            read_packet()
+            self._socket.fill()
             while pending():
                 if not self._client._in_packet["command"]:  # noqa: SLF001  (between packets)
                     for topic, payload in self._socket.whole_messages():
                         self._deliver(topic, payload)
-                if pending():
-                    read_packet()
+                if pending() and (read_packet() or self.lost.done()):
+                    return
         except Exception as error:  # noqa: BLE001  (paho raises many kinds on bytes that are not MQTT)
             self.fail(error)

@@ -29,7 +29,10 @@ class WorkerProcess:
                 env={**heap.ENVIRONMENT, **os.environ},
             )
         self.pid = self._process.pid
-        with suppress(OSError):  # when memory runs out, the kernel should take a worker first
+        self._sizes = -1
+        with suppress(OSError):
+            self._sizes = os.open(f"/proc/{self.pid}/statm", os.O_RDONLY)  # read after each job
+            # When memory runs out, the kernel should take a worker first.
             Path(f"/proc/{self.pid}/oom_score_adj").write_text("1000")
         self._stream = Stream(self._on_answer, self._on_close)
         self._answer: asyncio.Future[Any] | None = None
@@ -49,8 +52,7 @@ class WorkerProcess:
 
     def resident_mb(self) -> float:
         try:
-            with open(f"/proc/{self.pid}/statm", "rb", 0) as file:  # noqa: PTH123  (after each job)
-                pages = int(file.read(128).split()[1])
+            pages = int(os.pread(self._sizes, 128, 0).split()[1])
         except OSError:
             return 0.0
         return pages * mmap.PAGESIZE / (1 << 20)
@@ -66,6 +68,9 @@ class WorkerProcess:
     async def reap(self) -> str:
         """Make sure that it has ended, and say how it did."""
         self.kill()
+        sizes, self._sizes = self._sizes, -1
+        if sizes >= 0:
+            os.close(sizes)
         while (status := self._process.poll()) is None:  # noqa: ASYNC110
             await asyncio.sleep(0.005)
         return signal.strsignal(-status) or "a signal" if status < 0 else f"exit status {status}"
