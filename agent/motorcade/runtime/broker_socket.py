@@ -67,6 +67,8 @@ def tls_context(settings: BrokerSettings, identity_directory: Path | None) -> ss
 
 async def dial(endpoint: Endpoint, context: ssl.SSLContext | None) -> socket.socket:
     """A connected, non-blocking socket to the first of the host's addresses that answers."""
+    if endpoint.path:
+        return await _connect(socket.AF_UNIX, endpoint.host)
     host, port, kind = endpoint.host, endpoint.port, socket.SOCK_STREAM
     try:  # an address needs no resolver, and so no thread
         found = socket.getaddrinfo(host, port, type=kind, flags=socket.AI_NUMERICHOST)
@@ -83,11 +85,11 @@ async def dial(endpoint: Endpoint, context: ssl.SSLContext | None) -> socket.soc
             return await _secure(link, context, host) if context else link
 
 
-async def _connect(family: int, address: tuple[object, ...]) -> socket.socket:
+async def _connect(family: int, address: tuple[object, ...] | str) -> socket.socket:
     link = socket.socket(family)
     try:
         link.setblocking(False)
-        for option in _OPTIONS:
+        for option in () if family == socket.AF_UNIX else _OPTIONS:
             link.setsockopt(*option)
         error = link.connect_ex(address)
         if error == errno.EINPROGRESS:
