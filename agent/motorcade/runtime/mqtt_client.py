@@ -6,6 +6,7 @@ This is the only file that reaches inside aiomqtt and paho.
 import asyncio
 import math
 import socket
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -91,6 +92,8 @@ class DirectClient(aiomqtt.Client):
 
     def _read(self) -> None:
         read_packet, pending = self._client.loop_read, self._socket.pending
+        # A broker that is sending is alive, even if its answer to a ping is behind a backlog.
+        self._client._last_bytes_received = time.monotonic()  # noqa: SLF001
         try:
             self._socket.fill()
             while pending():
