@@ -36,6 +36,9 @@ class _Reader(StreamReaderAdapter):  # type: ignore[misc]
 
 
 class _Writer(StreamWriterAdapter):  # type: ignore[misc]
+    def get_peer_info(self) -> tuple[str, int]:
+        return super().get_peer_info() or ("local", 0)  # amqtt refuses a client with no address
+
     def offer(self, packet: bytes) -> bool:
         """A client that reads too slowly loses messages, and delays nobody else."""
         transport = self._writer.transport

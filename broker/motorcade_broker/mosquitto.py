@@ -24,6 +24,7 @@ START_TIMEOUT_S = 20
 STOP_TIMEOUT_S = 3
 WATCH_S = 0.5
 _PR_SET_PDEATHSIG = 1
+_SOCKET = "mosquitto.sock"
 
 
 @contextlib.asynccontextmanager
@@ -78,7 +79,8 @@ async def _once(
 ) -> AsyncIterator["asyncio.Future[None]"]:
     async with contextlib.AsyncExitStack() as stack:
         # Mosquitto reads every file as it starts, so even SIGKILL leaves none behind.
-        with tempfile.TemporaryDirectory(prefix="motorcade-broker-") as staging:
+        beside = endpoint.path.parent if endpoint.path else None
+        with tempfile.TemporaryDirectory(prefix="motorcade-broker-", dir=beside) as staging:
             _stage(Path(staging), endpoint, tls_directory)
             process = await _start(Path(staging), endpoint)
             stack.push_async_callback(_stop, process)
@@ -87,13 +89,17 @@ async def _once(
                 await asyncio.wait_for(_until_running(process.stderr), START_TIMEOUT_S)
             except asyncio.TimeoutError:
                 raise MotorcadeError(f"Mosquitto did not start in {START_TIMEOUT_S} s") from None
+            if endpoint.path:  # Mosquitto opens it to its group, so it was made out of reach
+                Path(staging, _SOCKET).chmod(0o600)
+                Path(staging, _SOCKET).replace(endpoint.path)
         watch = asyncio.create_task(_relay_log(process, process.stderr))
         stack.callback(watch.cancel)
         yield watch
 
 
 def _stage(staging: Path, endpoint: Endpoint, tls_directory: Path | None) -> None:
-    text = configuration(endpoint.host, endpoint.port, tls_directory and Path())
+    host, port = (_SOCKET, 0) if endpoint.path else endpoint[:2]
+    text = configuration(host, port, tls_directory and Path())
     # If Mosquitto changed its user itself, the kernel would forget to kill it when we die.
     (staging / CONFIGURATION).write_text(f"{text}user root\nlog_dest stderr\nlog_timestamp false\n")
     if tls_directory is not None:
@@ -110,7 +116,7 @@ async def _start(staging: Path, endpoint: Endpoint) -> asyncio.subprocess.Proces
     if program is None:
         raise InputError("Mosquitto is not installed; on Debian, run apt install mosquitto")
     account: dict[str, Any] = {}
-    if os.geteuid() == 0 and (endpoint.tls or not is_loopback(endpoint.host)):
+    if os.geteuid() == 0 and (endpoint.tls or not (endpoint.path or is_loopback(endpoint.host))):
         nobody = pwd.getpwnam("nobody")  # what faces a network does not run as root
         account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
         for name in (".", CONFIGURATION, *(TLS_FILES if endpoint.tls else ())):

@@ -17,14 +17,14 @@ MAX_QUEUED_MESSAGES = 1000
 
 
 def configuration(host: str | None, port: int, tls_directory: Path | None) -> str:
-    """With no `host`, Mosquitto listens on every address."""
+    """With no `host`, Mosquitto listens on every address. With port 0, it is a Unix socket."""
     common = f"""\
 # Written by motorcade-broker, format 1, for Mosquitto 2.
 
 # Nothing is stored, so a power cut can corrupt nothing.
 persistence false
 retain_available false
-set_tcp_nodelay true
+set_tcp_nodelay {"true" if port else "false"}
 max_packet_size {MAX_PACKET_BYTES}
 max_queued_messages {MAX_QUEUED_MESSAGES}
 sys_interval 1

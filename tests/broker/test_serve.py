@@ -4,6 +4,7 @@ import ctypes
 import os
 import signal
 import socket
+import stat
 
 import aiomqtt
 import psutil
@@ -130,6 +131,34 @@ async def test_nagles_algorithm_is_off_at_the_brokers_end(backend):
             with socket.socket(fileno=syscall(438, handle, link.fd, 0)) as copy:
                 os.close(handle)
                 assert copy.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+
+
+async def test_serves_its_owner_alone_on_a_socket_and_again_after_being_killed(backend, tmp_path):
+    path = tmp_path / "a b"
+    for _ in range(2):
+        with serving(backend, "--socket", path) as broker:
+            processes = family(broker)
+            assert not any(process.net_connections("inet") for process in processes)
+            assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0
+            async with connected(Listener(broker.url), "t") as unit:
+                assert "in use" in refusal("serve", backend, "--socket", path)
+                unit.publish("t", bytes(1_000_000))
+                assert await eventually(lambda: unit.heard) == [("t", bytes(1_000_000))]
+        wait_for(lambda processes=processes: all(map(ended, processes)), 10)
+
+
+def test_a_bad_socket_gets_one_message_and_replaces_no_file(tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    assert "in use" in refusal("serve", "--backend=mosquitto", "--socket", tmp_path / "notes")
+    assert (tmp_path / "notes").read_text() == "mine"
+    assert "too long" in refusal("serve", "--socket", tmp_path / ("s" * 110))
+    assert "in place of" in refusal("serve", "--socket", tmp_path / "s", "--port", free_port())
+
+
+@pytest.mark.parametrize("url", ["mqtt+unix://s", "mqtt+unix://:1/s", "mqtt+unix:///s%00"])
+def test_a_sockets_url_has_a_path_and_no_host(url):
+    with pytest.raises(ValueError, match=r"mqtt\+unix:///PATH"):
+        Listener(url)
 
 
 def test_a_busy_port_gets_one_message(backend):

@@ -12,7 +12,8 @@ from tests.support.processes import BIN, command, eventually, free_port
 def serving(*arguments, port=None, launcher=()):
     """`motorcade-broker serve`, once ready. The process has `url` and `port` too."""
     port = port or free_port()
-    line = [*launcher, BIN / "motorcade-broker", "serve", "--port", port, *arguments]
+    place = () if "--socket" in arguments else ("--port", port)
+    line = [*launcher, BIN / "motorcade-broker", "serve", *place, *arguments]
     with subprocess.Popen(
         list(map(str, line)), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as process:

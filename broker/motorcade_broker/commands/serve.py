@@ -2,6 +2,8 @@
 
 import argparse
 import asyncio
+import errno
+import os
 import signal
 import socket
 from contextlib import AbstractAsyncContextManager
@@ -11,6 +13,8 @@ from motorcade.errors import InputError
 from motorcade.runtime.broker_settings import PLAIN_PORT, TLS_PORT, Endpoint, is_loopback
 from motorcade_broker.options import port_number
 
+LOOPBACK = "127.0.0.1"
+
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -19,9 +23,15 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         choices=("embedded", "mosquitto"),
         help="default: embedded, or mosquitto with --tls",
     )
-    parser.add_argument("--host", default="127.0.0.1", help="listen here (default: %(default)s)")
+    parser.add_argument("--host", help=f"listen here (default: {LOOPBACK})")
     parser.add_argument(
         "--port", type=port_number, help=f"default: {PLAIN_PORT}, or {TLS_PORT} with --tls"
+    )
+    parser.add_argument(
+        "--socket",
+        type=Path,
+        metavar="PATH",
+        help="listen on no port, but on this Unix socket, which only its owner can open",
     )
     parser.add_argument(
         "--tls",
@@ -37,17 +47,22 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    tls = args.tls is not None
-    if not (tls or args.allow_plain_remote or is_loopback(args.host)):
+    tls, host = args.tls is not None, args.host or LOOPBACK
+    if args.socket and (tls or args.host or args.port):
+        raise InputError("--socket stands in place of --host, --port and --tls; leave those out")
+    if not (tls or args.allow_plain_remote or is_loopback(host)):
         raise InputError(
-            f"--host {args.host} would let anyone on the network in; add --tls DIR (see "
+            f"--host {host} would let anyone on the network in; add --tls DIR (see "
             "`motorcade-broker config`), or --allow-plain-remote"
         )
     if tls and args.backend == "embedded":
         raise InputError("the embedded broker has no TLS or access rules; use --backend mosquitto")
-    listener = _listen(Endpoint(args.host, args.port or (TLS_PORT if tls else PLAIN_PORT), tls))
-    host, port = listener.getsockname()[:2]
-    endpoint = Endpoint(host, port, tls)
+    if args.socket:
+        listener, endpoint = _listen_privately(args.socket), Endpoint.of_socket(args.socket)
+    else:
+        listener = _listen(Endpoint(host, args.port or (TLS_PORT if tls else PLAIN_PORT), tls))
+        host, port = listener.getsockname()[:2]
+        endpoint = Endpoint(host, port, tls)
     if tls or args.backend == "mosquitto":
         from motorcade_broker import mosquitto
 
@@ -73,6 +88,20 @@ def _listen(endpoint: Endpoint) -> socket.socket:
         raise InputError(
             f"cannot listen on {endpoint}: {cause}; choose another --port or --host"
         ) from None
+    return listener
+
+
+def _listen_privately(path: Path) -> socket.socket:
+    """A socket that an earlier broker left is taken over, but not one that is being served."""
+    os.umask(0o077)
+    listener = socket.socket(socket.AF_UNIX)
+    try:
+        with socket.socket(socket.AF_UNIX) as probe:
+            if path.is_socket() and probe.connect_ex(str(path)) == errno.ECONNREFUSED:
+                path.unlink()
+        listener.bind(str(path.absolute()))
+    except OSError as error:
+        raise InputError(f"cannot listen on {path}: {error.strerror or error}") from None
     return listener
 
 
