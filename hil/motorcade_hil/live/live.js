@@ -31,7 +31,7 @@ function showRun(run) {
     [figure(run.done ? run.missed / run.done : null, 100, 1, "%"), "missed"],
     ...Object.entries(run.busy).sort().map(([channel, share]) => [figure(share, 100, 0, "%"), `${channel} load`]),
     // Virtual time cannot be late, only slow.
-    setting.runtime === "sim" ? [figure(Number.isFinite(speed) ? speed : null, 1, 1, "×"), "real time"] : [figure(run.lag_s, 1000, 0, " ms"), "harness lag"],
+    setting.virtual ? [figure(Number.isFinite(speed) ? speed : null, 1, 1, "×"), "real time"] : [figure(run.lag_s, 1000, 0, " ms"), "harness lag"],
   ];
   tiles.replaceChildren(...shown.map(([value, name]) => element("div", {}, element("b", {}, `${value}`), name)));
   state.textContent = [`${setting.runtime} runtime`, ...new Set(run.faults)].join(" · ");
@@ -128,7 +128,7 @@ async function poll() {
 
 document.getElementById("names").append(...setting.names.slice(0, 5000).map((value) => element("option", { value })));
 find.oninput = () => setting.names.includes(find.value) && map.select(setting.names.indexOf(find.value));
-pace.hidden = setting.runtime !== "sim";
+pace.hidden = !setting.virtual;
 pace.onchange = () => fetch(`pace/${pace.value}`, { method: "POST" });
 showVehicle(null);
 animate();

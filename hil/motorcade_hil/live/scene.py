@@ -10,6 +10,7 @@ from motorcade_hil.pages.document import HERE, Html, data, document, join
 from motorcade_hil.results.onlooker import role_of
 from motorcade_hil.results.summary import TaskRecord
 from motorcade_hil.results.timeline import Frame, frames_of
+from motorcade_hil.runtimes import is_virtual
 
 TRAFFIC_STEPS = 5  # a link is shown for so many snapshots after its last frame
 PAYLOAD_BYTES = 8000  # more than this from one vehicle to another is an input or a result
@@ -42,6 +43,7 @@ class Scene:
             "roles": [role_of(station) for station in fleet.stage.stations],
             "frames": frames_of(self._onlooker.trace, fleet.duration_s, ROAD_STEP_S),
             "runtime": fleet.scenario.fleet.runtime,
+            "virtual": is_virtual(fleet.scenario),
             "duration_s": fleet.duration_s,
             "reach_m": offload.range_m if offload.range_filter else None,
         }

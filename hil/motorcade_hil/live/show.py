@@ -12,6 +12,7 @@ from motorcade_hil.live.server import PACES, LiveServer, Window
 from motorcade_hil.results.headline import headline
 from motorcade_hil.results.summary import Results
 from motorcade_hil.road import TICK_S
+from motorcade_hil.runtimes import is_virtual
 
 DETAIL_S = 0.4
 PUBLISH_S = 0.07
@@ -34,7 +35,7 @@ class Show:
     def run(self, fleet: Fleet, on_step: Callable[[Fleet], None]) -> None:
         """Take a fleet that has started to its end."""
         self._scene, self._on_step = Scene(fleet), on_step
-        self._virtual = fleet.scenario.fleet.runtime == "sim"
+        self._virtual = is_virtual(fleet.scenario)
         self.window.page = self._scene.page()
         self.window.ready.set()
         self._due_s, self._reached_s = time.monotonic(), fleet.now_s

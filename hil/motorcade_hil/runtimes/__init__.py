@@ -4,11 +4,16 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # a board imports this package, and has no numpy
     from motorcade_hil.runtimes.runtime import Runtime, Stage
+    from motorcade_hil.scenario import Scenario
+
+
+def is_virtual(scenario: "Scenario") -> bool:
+    """With a bench, even simulated vehicles keep to the clock."""
+    return scenario.fleet.runtime == "sim" and scenario.bench.directory is None
 
 
 def make_runtime(stage: "Stage") -> "Runtime":
-    """With a bench, even simulated vehicles keep to the clock."""
-    if stage.scenario.fleet.runtime == "sim" and stage.scenario.bench.directory is None:
+    if is_virtual(stage.scenario):
         from motorcade_hil.runtimes.sim import SimRuntime
 
         return SimRuntime(stage)
