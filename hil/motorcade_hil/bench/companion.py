@@ -7,7 +7,6 @@ import platform
 import random
 import ssl
 import sys
-from functools import partial
 from pathlib import Path
 
 from motorcade_hil.bench import messages
@@ -15,7 +14,6 @@ from motorcade_hil.bench.line import Line, SocketLine
 from motorcade_hil.bench.pairing import Pairing
 from motorcade_hil.bench.settings import LEASE_S
 from motorcade_hil.bench.tenancy import Tenancy
-from motorcade_hil.bench.tunnels import Tunnels
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +22,7 @@ RETRY_S = 0.5
 
 
 class Companion:
-    """It listens on nothing but loopback, where the agent finds its broker and sensors."""
+    """It listens on no port. The agent finds its broker and sensors as sockets in `root`."""
 
     def __init__(self, root: Path, profile: str | None) -> None:
         self._root = root
@@ -55,28 +53,14 @@ class Companion:
             log.info("%s", _explain(error))
 
     async def _sit(self, line: Line, name: str, token: str) -> None:
-        tunnels: Tunnels | None = None
-
-        def accept(target: str) -> asyncio.Protocol:
-            return asyncio.Protocol() if tunnels is None else tunnels.accept(target)
-
-        with contextlib.ExitStack() as exits:
-            exits.callback(line.close)
-            loop, ports = asyncio.get_running_loop(), {}
-            for target in (messages.BROKER, messages.GNSS, messages.CAN):
-                server = await loop.create_server(partial(accept, target), "127.0.0.1", 0)
-                exits.callback(server.close)
-                ports[target] = server.sockets[0].getsockname()[1]
-            root = str(self._root)
-            line.send(messages.Hello(messages.VERSION, name, token, root, ports, self._facts))
+        with contextlib.closing(line):
+            line.send(messages.Hello(messages.VERSION, name, token, str(self._root), self._facts))
             answer = await line.greeting(LEASE_S)
             if not isinstance(answer, messages.Welcome):
                 raise ConnectionError(getattr(answer, "reason", "the harness sent no welcome"))
             log.info("seated as %r", answer.vehicle)
             self.seated = True
-            tenancy = Tenancy(line, self._root, answer.run)
-            tunnels = tenancy.tunnels
-            await tenancy.hold(answer.lease_s)
+            await Tenancy(line, self._root, answer.run).hold(answer.lease_s)
 
 
 def _machine() -> dict[str, str | None]:

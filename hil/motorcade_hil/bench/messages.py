@@ -4,16 +4,22 @@ A companion opens with `Hello`, and is answered with `Welcome` or `Refused`. The
 files, and starts and stops the agent. Sensors, radio and the local API are tunnelled.
 """
 
+from pathlib import Path
+
 from msgspec import Struct
 
-VERSION = 1
+VERSION = 2
 
 # The ends of tunnels. The agent reaches the first three, and the harness the last.
-BROKER, GNSS, CAN, API = "broker", "gnss", "can", "api"
+BROKER, GNSS, CAN, API = "mqtt", "gnss", "can", "agent"
 
 # In the run's folder on a board.
-WHEEL, CONFIG, BOARD, SOCKET = "build.whl", "agent.toml", "board.json", "agent.sock"
-STATE = "state"
+WHEEL, CONFIG, BOARD, STATE = "build.whl", "agent.toml", "board.json", "state"
+
+
+def socket_in(folder: Path, end: str) -> Path:
+    """A run listens on no port: only its owner can enter its folders, here or on a board."""
+    return folder / f"{end}.sock"
 
 
 class _Message(Struct, frozen=True, tag=True):
@@ -27,7 +33,6 @@ class Hello(_Message, frozen=True):
     name: str = ""
     token: str = ""
     root: str = ""  # the run's folder
-    ports: dict[str, int] = {}
     facts: dict[str, str | None] = {}
 
 

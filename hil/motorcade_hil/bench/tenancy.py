@@ -26,7 +26,8 @@ class Tenancy:
         self._root = root
         self._child: Child | None = None
         self._watching: asyncio.Task[None] | None = None
-        self.tunnels = Tunnels(line, {messages.API: root / messages.SOCKET}, dialled=True)
+        api = messages.socket_in(root, messages.API)
+        self._tunnels = Tunnels(line, {messages.API: api}, dialled=True)
         mark = root / "run"
         if root.exists() and not (mark.exists() and mark.read_text() == run):
             shutil.rmtree(root)
@@ -37,12 +38,13 @@ class Tenancy:
         """Raises OSError when the run is over, or RebootWanted."""
         rebooting = False
         try:
+            await self._tunnels.listen(self._root, messages.BROKER, messages.GNSS, messages.CAN)
             await self._line.hold(lease_s, self._on_message)
         except RebootWanted:
             rebooting = True
             raise
         finally:
-            self.tunnels.close()
+            self._tunnels.close()
             if self._watching is not None:
                 self._watching.cancel()
             if self._child is not None:
@@ -54,7 +56,7 @@ class Tenancy:
     def _on_message(self, message: messages.Message) -> None:
         match message:
             case messages.Data() | messages.Connect():
-                self.tunnels.on_message(message)
+                self._tunnels.on_message(message)
             case messages.Put():
                 files.store(self._root, message)
             case messages.Install():

@@ -3,32 +3,33 @@
 import asyncio
 import itertools
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import cast
 
+from motorcade.runtime.inputs.streams import Address, connect
 from motorcade_hil.bench.line import MAX_UNSENT_BYTES, Line
-from motorcade_hil.bench.messages import Connect, Data
+from motorcade_hil.bench.messages import Connect, Data, socket_in
 
 MAX_TUNNELS = 256
-
-Target = tuple[str, int] | Path
 
 
 class Tunnels:
     """The other end can name only the `targets` that this one offers, never an address."""
 
-    def __init__(self, line: Line, targets: Mapping[str, Target], *, dialled: bool) -> None:
+    def __init__(self, line: Line, targets: Mapping[str, Address], *, dialled: bool) -> None:
         self.line = line
         self._targets = targets
         self._numbers = itertools.count(int(dialled), 2)  # each end has its own
         self._connecting: set[asyncio.Task[None]] = set()
+        self._servers: list[asyncio.Server] = []
         self.ends: dict[int, _End] = {}
 
-    def accept(self, target: str) -> asyncio.Protocol:
-        """For a local server: carries its client to the other end's `target`."""
-        end = _End(self, next(self._numbers))
-        self.line.send(Connect(end.number, target))
-        return end
+    async def listen(self, folder: Path, *targets: str) -> None:
+        """Make a socket for each of the other end's targets, which carries its clients there."""
+        for target in targets:
+            accept, path = partial(self._accept, target), socket_in(folder, target)
+            self._servers.append(await asyncio.get_running_loop().create_unix_server(accept, path))
 
     def on_message(self, message: Connect | Data) -> None:
         if isinstance(message, Data):
@@ -43,8 +44,15 @@ class Tunnels:
             self.line.send(Data(message.tunnel, b""))
 
     def close(self) -> None:
+        for server in self._servers:
+            server.close()
         for end in list(self.ends.values()):
             end.write(b"")
+
+    def _accept(self, target: str) -> asyncio.Protocol:
+        end = _End(self, next(self._numbers))
+        self.line.send(Connect(end.number, target))
+        return end
 
 
 class _End(asyncio.Protocol):
@@ -78,12 +86,8 @@ class _End(asyncio.Protocol):
             transport.write(data)
 
 
-async def _connect(end: _End, target: Target) -> None:
-    loop = asyncio.get_running_loop()
+async def _connect(end: _End, target: Address) -> None:
     try:
-        if isinstance(target, Path):
-            await loop.create_unix_connection(lambda: end, str(target))
-        else:
-            await loop.create_connection(lambda: end, *target)
+        await connect(end, target)
     except OSError as error:
         end.connection_lost(error)

@@ -14,9 +14,12 @@ from pathlib import Path
 
 from motorcade import local_api, profiles
 from motorcade.errors import InputError, MotorcadeError
+from motorcade_hil.bench import messages
 from motorcade_hil.bench.companion import Companion
 from motorcade_hil.bench.pairing import read_pairing
 from motorcade_hil.bench.tenancy import RebootWanted
+
+MAX_SOCKET_BYTES = 107  # of its path, on Linux
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,6 +52,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     pairing = None if args.stdio else read_pairing(args.pairing)
+    root = args.work.resolve() / "motorcade-run"
+    if len(bytes(messages.socket_in(root, messages.API))) > MAX_SOCKET_BYTES:
+        raise InputError(f"{args.work}: too long a path for the sockets in it; choose --work")
     args.work.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
         fcntl.flock(os.open(args.work, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -56,7 +62,7 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"{args.work}: another companion works here; choose --work") from None
     logging.basicConfig(format="%(asctime)s %(message)s", level=logging.INFO)
     profile = profiles.locate(args.profile).stem if args.profile else profiles.detect()
-    companion = Companion(args.work.resolve() / "motorcade-run", profile)
+    companion = Companion(root, profile)
 
     async def serve() -> None:
         work = companion.dial(pairing, once=args.once) if pairing else companion.attend()

@@ -2,12 +2,14 @@
 
 import asyncio
 import time
+from pathlib import Path
 
 import can
 
 from motorcade.settings import Location
 from motorcade.vehicle.readings import Fix, Motion
 from motorcade.vehicle.settings import CanSettings, GnssSettings
+from motorcade_hil.bench import messages
 from motorcade_hil.bench.settings import Wires
 from motorcade_hil.feeds import encoding
 from motorcade_hil.feeds.ports import Listener, Port, SocketcandListener
@@ -17,32 +19,37 @@ _NO_WIRES = Wires()
 
 
 class Feed:
-    """Serves NMEA over TCP and CAN as socketcand does. As on a wire, nothing waits for a reader."""
+    """Serves NMEA, and CAN as socketcand does. As on a wire, nothing waits for a reader."""
 
     def __init__(self, gnss: Port | SerialWire, bus: "_Socketcand | CanWire", wires: Wires) -> None:
         self._gnss, self._bus = gnss, bus
-        ports = {name: one for name, one in (("gnss", gnss), ("can", bus)) if isinstance(one, Port)}
-        self.served = {name: port.endpoint for name, port in ports.items()}
-        receiver = wires.board_serial or f"tcp://{ports['gnss'].address}"
+        receiver = gnss.url("tcp", "unix") if isinstance(gnss, Port) else wires.board_serial
+        adapter = wires.board_can
+        if isinstance(bus, Port):
+            adapter = f"{bus.url('socketcand', 'socketcand+unix')}/can0"
         self.gnss_settings = GnssSettings(source=Location(receiver), baud=wires.baud)
         self.can_settings = CanSettings(
-            source=Location(wires.board_can or f"socketcand://{ports['can'].address}/can0"),
+            source=Location(adapter),
             bitrate=wires.bitrate,
             dbc=encoding.DBC,
             signals=encoding.signal_map(),
         )
 
     @classmethod
-    async def open(cls, host: str = "127.0.0.1", wires: Wires = _NO_WIRES) -> "Feed":
-        """A sensor that has a wire goes down that, and not over the network."""
+    async def open(cls, place: str | Path = "127.0.0.1", wires: Wires = _NO_WIRES) -> "Feed":
+        """As sockets in a folder, or on a host's TCP ports. A sensor with a wire takes that."""
+
+        def at(target: str) -> str | Path:
+            return messages.socket_in(place, target) if isinstance(place, Path) else place
+
         gnss = Port() if wires.serial is None else SerialWire(wires.serial, wires.baud)
         if isinstance(gnss, Port):
-            await gnss.open(host, Listener)
+            await gnss.open(at(messages.GNSS), Listener)
         try:
             if wires.can is not None:  # some adapters take seconds to open
                 return cls(gnss, await asyncio.to_thread(CanWire, wires.can, wires.bitrate), wires)
             bus = _Socketcand()
-            await bus.open(host, SocketcandListener)
+            await bus.open(at(messages.CAN), SocketcandListener)
         except BaseException:
             await gnss.close()
             raise

@@ -1,7 +1,11 @@
-"""TCP ports that send the same bytes to whoever is connected, and never wait for them."""
+"""Listening sockets that send the same bytes to whoever is connected, and never wait for them."""
 
 import asyncio
 import socket
+from pathlib import Path
+from urllib.parse import quote
+
+from motorcade.errors import InputError
 
 SEND_BUFFER_BYTES = 1 << 15  # in the kernel, and as much again here
 # python-can takes the last "< ok >" for a failure if a frame arrives in the same read.
@@ -63,14 +67,23 @@ class Port:
         self.dropped = 0
         self.received = 0
 
-    async def open(self, host: str, kind: type[Listener]) -> None:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        self._server = await asyncio.get_running_loop().create_server(
-            lambda: kind(self), host, 0, family=family
-        )
-        number = self._server.sockets[0].getsockname()[1]
-        self.endpoint = host, number
-        self.address = f"[{host}]:{number}" if ":" in host else f"{host}:{number}"
+    async def open(self, place: str | Path, kind: type[Listener]) -> None:
+        """On a free TCP port of a host, or on a Unix socket."""
+        loop = asyncio.get_running_loop()
+        if isinstance(place, Path):
+            try:
+                self._server = await loop.create_unix_server(lambda: kind(self), place)
+            except OSError as error:
+                raise InputError(f"cannot listen on {place}: {error.strerror or error}") from None
+        else:
+            family = socket.AF_INET6 if ":" in place else socket.AF_INET
+            self._server = await loop.create_server(lambda: kind(self), place, 0, family=family)
+
+    def url(self, tcp_scheme: str, unix_scheme: str) -> str:
+        if isinstance(name := self._server.sockets[0].getsockname(), str):
+            return f"{unix_scheme}://{quote(name)}"
+        host = f"[{name[0]}]" if ":" in name[0] else name[0]
+        return f"{tcp_scheme}://{host}:{name[1]}"
 
     @property
     def connected(self) -> bool:

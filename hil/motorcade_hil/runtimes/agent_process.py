@@ -31,7 +31,7 @@ class AgentProcess:
         self.station = seat.station
         self._broker = broker
         self._wires = wires
-        self._client = Client(seat.home / messages.SOCKET)
+        self._client = Client(messages.socket_in(seat.home, messages.API))
         self._answered = asyncio.Event()  # or never will
         self.feed: Feed | None = None
         self.started = False  # and not yet crashed
@@ -42,9 +42,8 @@ class AgentProcess:
         """Return once the agent answers, or has ended."""
         try:
             await self.seat.take()
-            feed = self.feed = await Feed.open(wires=self._wires)
-            served = {messages.BROKER: self._broker.endpoint[:2], **feed.served}
-            await self.seat.start(self._config(feed), served)
+            feed = self.feed = await Feed.open(self.seat.home, self._wires)
+            await self.seat.start(self._config(feed))
             self.started = self._running = True
             while self.last_words() is None and await self._ask() is None:  # noqa: ASYNC110
                 await asyncio.sleep(POLL_S)
@@ -114,7 +113,7 @@ class AgentProcess:
         return Config(
             **msgspec.structs.asdict(station.settings),
             identity=home / "identity",
-            socket=home / messages.SOCKET,
+            socket=messages.socket_in(home, messages.API),
             state_dir=home / messages.STATE,
             broker=self._broker,
             gnss=feed.gnss_settings,

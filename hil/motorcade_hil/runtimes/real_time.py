@@ -45,11 +45,11 @@ class RealTimeRuntime:
         self._stage = stage
         self.boot_s = 8.0 if stage.scenario.fleet.runtime == "container" else 3.0
         self._loop = Loop()
-        self._scratch = Path(tempfile.mkdtemp(prefix="motorcade-"))
+        self._scratch = Path(tempfile.mkdtemp(prefix="motorcade-"))  # mode 700, for all sockets
         stage.logs = stage.logs or self._scratch
         self._authority = Authority.create()
         self._seating = Seating(stage, self._scratch)
-        self._broker = RunBroker(stage)
+        self._broker = RunBroker(stage, self._scratch)
         self._emulator: Emulator | None = None
         self._sim: SimRuntime | None = None
         self._enrolled: dict[int, BrokerSettings] = {}

@@ -10,16 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from motorcade.config import Config
+from motorcade.runtime.inputs.streams import Address
 from motorcade_hil.bench import files, messages
 from motorcade_hil.bench.build import Build
 from motorcade_hil.bench.door import Arrival
 from motorcade_hil.bench.line import Line
 from motorcade_hil.bench.relocation import relocate
 from motorcade_hil.bench.settings import BenchSettings
-from motorcade_hil.bench.tunnels import Target, Tunnels
+from motorcade_hil.bench.tunnels import Tunnels
 from motorcade_hil.errors import InvalidRunError
 from motorcade_hil.runtimes.child import GRACE_S
-from motorcade_hil.runtimes.seat import Addresses, Seat
+from motorcade_hil.runtimes.seat import Seat
 from motorcade_hil.stations import Station
 
 
@@ -52,7 +53,9 @@ class RemoteSeat(Seat):
         self._hello = messages.Hello(messages.VERSION)
         self._holding: asyncio.Task[None] | None = None
         self._letting_go = False
-        self._served: dict[str, Target] = {}
+        self._served: dict[str, Address] = {
+            sensor: messages.socket_in(home, sensor) for sensor in (messages.GNSS, messages.CAN)
+        }
         self._ended: asyncio.Future[str] | None = None
         self._arrivals = 0
 
@@ -69,13 +72,14 @@ class RemoteSeat(Seat):
             line.send(piece)
         line.send(messages.Install(self._terms.build.sha256))
 
-    async def start(self, config: Config, served: Addresses) -> None:
+    async def start(self, config: Config) -> None:
         if (line := self._line) is None:
             raise InvalidRunError(self.absent)
-        self._served.update(served)
+        broker = config.broker.endpoint
+        self._served[messages.BROKER] = broker.path or (broker.host, broker.port)
         shutil.rmtree(self.home / messages.STATE, ignore_errors=True)  # only a copy of the board's
         extra = self._terms.settings.files
-        there, shipped = relocate(config, self.home, self._hello, served, extra)
+        there, shipped = relocate(config, self.home, Path(self._hello.root), extra)
         contents = {name: path.read_bytes() for name, path in shipped.items()}
         for name, content in (contents | self._files(there)).items():
             await files.send(line, name, content)
@@ -131,10 +135,7 @@ class RemoteSeat(Seat):
             exits.callback(tunnels.close)
             exits.callback(line.close)
             try:
-                relay = await asyncio.get_running_loop().create_unix_server(
-                    partial(tunnels.accept, messages.API), str(self.home / messages.SOCKET)
-                )
-                exits.callback(relay.close)
+                await tunnels.listen(self.home, messages.API)
                 await line.hold(self._lease_s, partial(self._on_message, tunnels))
             except OSError as error:
                 if not self._letting_go:

@@ -2,33 +2,33 @@
 
 import asyncio
 import secrets
-import socket
+from pathlib import Path
 
 from motorcade.errors import InputError
-from motorcade.runtime.mqtt import BrokerSettings
+from motorcade.runtime.broker_settings import BrokerSettings, Endpoint
+from motorcade_hil.bench import messages
 from motorcade_hil.runtimes.child import Child
 from motorcade_hil.runtimes.runtime import Stage
 
 
 class RunBroker:
-    """Started for the run on a free port, unless the scenario gives a URL."""
+    """Started for the run on a socket in `scratch`, unless the scenario gives a URL."""
 
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: Stage, scratch: Path) -> None:
         assert stage.logs is not None
         self._stage = stage
         self._log = stage.logs / "broker.log"
         self._choice = stage.scenario.fleet.broker
         self.is_ours = "://" not in self._choice
         self.child: Child | None = None
-        url = self._choice
-        if self.is_ours:
-            with socket.create_server(("127.0.0.1", 0)) as probe:
-                self._port = probe.getsockname()[1]
-            url = f"mqtt://127.0.0.1:{self._port}"
+        self._socket = messages.socket_in(scratch, messages.BROKER)
+        url = str(Endpoint.of_socket(self._socket)) if self.is_ours else self._choice
         # A prefix of its own keeps runs that share a broker apart.
         self.settings = BrokerSettings(url=url, prefix=f"motorcade-{secrets.token_hex(6)}")
 
     async def open(self) -> None:
+        if self.settings.endpoint.tls:
+            raise InputError("fleet.broker: a run has no certificates for mqtts://")
         self.start()
         while self.child is not None and "listening on" not in self.child.output():
             if self.child.poll() is not None:
@@ -38,7 +38,7 @@ class RunBroker:
 
     def start(self) -> None:
         if self.is_ours and self.child is None:
-            options = "--backend", self._choice, "--port", self._port
+            options = "--backend", self._choice, "--socket", self._socket
             self.child = Child(self._log, "broker", "serve", *options)
 
     def kill(self) -> None:

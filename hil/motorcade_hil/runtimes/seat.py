@@ -1,7 +1,6 @@
 """Where one vehicle's real agent runs, for the whole of a run."""
 
 import asyncio
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +13,9 @@ from motorcade_hil.bench import messages
 from motorcade_hil.runtimes.child import Child
 from motorcade_hil.stations import Station
 
-Addresses = Mapping[str, tuple[str, int]]
-
 
 class Seat:
-    """A process on this machine. `home` has the identity and the socket, and outlasts each boot."""
+    """A process on this machine. `home` has the identity and sockets, and outlasts each boot."""
 
     modelled = True  # its CPU
     absent: str | None = None  # why the seat is empty, where the run did not plan that
@@ -32,8 +29,8 @@ class Seat:
     async def take(self) -> None:
         """Return once an agent can be started. Raises InvalidRunError."""
 
-    async def start(self, config: Config, served: Addresses) -> None:  # noqa: ARG002
-        """The config is as seen from this machine, where `served` are its broker and sensors."""
+    async def start(self, config: Config) -> None:
+        """The config is as seen from this machine."""
         for name, content in self._files(config).items():
             (self.home / name).write_bytes(content)
         paths = self.home / messages.CONFIG, self.home / messages.BOARD

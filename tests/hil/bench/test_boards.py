@@ -19,9 +19,12 @@ import pytest
 from motorcade.errors import InputError
 from motorcade_hil.bench.build import own_build
 from motorcade_hil.errors import InvalidRunError
+from motorcade_hil.live.show import Show
+from motorcade_hil.results import directory
+from motorcade_hil.scenario import load_scenario
 from tests.support.bench import Bench
 from tests.support.committees import yard
-from tests.support.processes import BIN, command, wait_for
+from tests.support.processes import BIN, command, free_port, wait_for
 from tests.support.scenarios import fleet_of, read_run, write_scenario
 
 EXAMPLE = Path(__file__).resolve().parents[3] / "examples/replay"
@@ -224,6 +227,51 @@ def test_sensors_reach_a_board_through_a_serial_port_and_a_can_adapter(tmp_path,
 def test_a_bad_bench_table_gets_one_message(tmp_path, bench, keys, words):
     with pytest.raises(InputError, match=words):
         fleet_of(tmp_path, **bench.tables(**keys)).__enter__()
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("scheme", ["mqtt", "mqtt+unix"])
+def test_a_board_reaches_a_running_broker_whose_password_is_kept_nowhere(
+    tmp_path, bench, program, scheme
+):
+    bench.power_on("pi")
+    port = free_port()
+    place = f"127.0.0.1:{port}" if scheme == "mqtt" else f"{tmp_path}/s"
+    subprocess.check_call(
+        [program("mosquitto_passwd"), "-c", "-b", "users", "me", "hunter2"], cwd=tmp_path
+    )
+    rules = f"user root\npassword_file users\nlistener {port} 127.0.0.1\nlistener 0 s\n"
+    (tmp_path / "conf").write_text(rules)
+    broker = subprocess.Popen([program("mosquitto"), "-c", "conf"], cwd=tmp_path)
+    bench.callback(broker.wait)
+    bench.callback(broker.kill)
+    wait_for((tmp_path / "s").exists)
+    tables = {"fleet": {"broker": f"{scheme}://me:hunter2@{place}"}, **bench.tables()}
+    with fleet_of(tmp_path, duration_s=90, **tables) as fleet:
+        fleet.wait_until(lambda: fleet.status("client").neighbours)
+        directory.write(tmp_path / "run", fleet.finish())
+    kept = [path.read_text() for path in (tmp_path / "run").rglob("*") if path.is_file()]
+    assert "hunter2" not in "".join([*kept, bench.said("pi")])
+    assert load_scenario(tmp_path / "run/resolved.toml").fleet.broker == f"{scheme}://{place}"
+
+
+@pytest.mark.system
+@pytest.mark.timeout(60)
+def test_the_live_view_cannot_pause_simulated_vehicles_that_drive_beside_a_board(tmp_path, bench):
+    bench.power_on("pi")
+    with (
+        contextlib.closing(Show(0)) as show,
+        fleet_of(tmp_path, duration_s=1, **bench.tables()) as fleet,
+    ):
+        show.window.pace = "0"
+        show.run(fleet, lambda _: None)
+        assert fleet.now_s >= 1
+
+
+def test_a_work_folder_too_deep_for_sockets_is_refused(tmp_path, bench):
+    done = command("motorcade-hil", "board", bench.pairing("pi"), "--work", tmp_path / ("w" * 90))
+    assert done.returncode == 2
+    assert "too long" in done.stderr
 
 
 def test_a_pairing_that_others_can_read_is_refused(bench):

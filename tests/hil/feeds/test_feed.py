@@ -20,8 +20,10 @@ DECODER = decoder_for(CanSettings(dbc=encoding.DBC, signals=encoding.signal_map(
 
 
 @pytest.fixture
-async def feed():
-    opened = await Feed.open()
+async def feed(request, tmp_path):
+    (folder := tmp_path / "a b%20#?").mkdir()
+    place = getattr(request, "param", "127.0.0.1")
+    opened = await Feed.open(folder if place == "a folder" else place)
     yield opened
     await opened.close()
 
@@ -73,6 +75,7 @@ def test_a_jump_in_a_trace_is_cut_to_the_signals_range():
     assert DECODER.decode(frame) == Motion(speed_mps=125.0, acceleration_mps2=-20.0)
 
 
+@pytest.mark.parametrize("feed", ["127.0.0.1", "a folder"], indirect=True)
 async def test_an_agent_reads_the_feed_and_so_does_its_successor(feed):
     for speed_mps in (3.0, 4.0):
         read = []

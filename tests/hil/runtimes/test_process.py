@@ -80,6 +80,7 @@ def test_the_demo_offloads_and_checks_its_tasks(tmp_path):
     ("fleet", "words"),
     [
         ({"broker": "mqtt://127.0.0.1:PORT"}, "connection refused"),
+        ({"broker": "mqtts://127.0.0.1:PORT"}, "fleet.broker: a run has no certificates"),
         ({"group": [{"services": ["missing.py"]}]}, "missing.py"),
     ],
 )
