@@ -118,3 +118,16 @@ def test_its_memory_is_bounded_and_can_be_read_back(name):
     assert len(stored) < MAX_POLICY_BYTES
     assert server(0).id not in stored
     assert msgpack.decode(stored, type=policy.Memory) == policy.memory
+
+
+@pytest.mark.parametrize("name", ["ucb1", "lto-ata", "discounted-ucb", "successive-elimination"])
+def test_a_batch_tries_a_new_server_with_one_task_while_it_has_others(name):
+    policy, servers = make(name), [server(number) for number in range(4)]
+
+    def proposed():
+        choices = policy.assign([Situation(0, TASK, servers)] * 8)
+        return "".join(choice.server.name for choice in choices)
+
+    assert proposed() == "01230123"
+    play(policy, servers[2:], dict.fromkeys("23", 0.3), 6)
+    assert (proposed()[:2], set(proposed()[2:]) <= set("23")) == ("01", True)

@@ -37,6 +37,18 @@ class Bandit(Policy):
         super().__init__(options, rng)
         self.memory = {}
 
+    def eligible(self, servers: list[Candidate]) -> list[Candidate]:
+        """A batch tries a new server with one task. If all are new, they take turns.
+
+        Outside a batch this leaves none out, since a task that is dispatched counts as a pick.
+        """
+        find = self.memory.get
+        return [
+            server
+            for server in servers
+            if not server.ours or ((arm := find(server.id)) is not None and arm.picks > 0)
+        ] or [min(servers, key=lambda server: server.ours)]
+
     def arms(self, servers: list[Candidate]) -> list[Arm] | Candidate:
         """The arm of each server; or the first server that has yet to be tried."""
         arms, find = [], self.memory.get

@@ -15,10 +15,11 @@ class SuccessiveElimination(Bandit):
         xi: NonNegative = 1.0
 
     def choose(self, situation: Situation) -> Choice:
-        arms = self.arms(situation.candidates)
+        servers = self.eligible(situation.candidates)
+        arms = self.arms(servers)
         if isinstance(arms, Candidate):
             return Choice(arms)
-        pairs = list(zip(situation.candidates, arms, strict=True))
+        pairs = list(zip(servers, arms, strict=True))
         left = [(server, arm) for server, arm in pairs if not arm.eliminated]
         if not left:
             return Choice(min(pairs, key=lambda pair: pair[1].mean_s)[0])

@@ -32,7 +32,7 @@ class Ucb1(Bandit):
         return 1.0
 
     def choose(self, situation: Situation) -> Choice:
-        servers = situation.candidates
+        servers = self.eligible(situation.candidates)
         arms = self.arms(servers)
         if isinstance(arms, Candidate):
             return Choice(arms)
