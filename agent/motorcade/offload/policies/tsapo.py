@@ -1,6 +1,8 @@
 """TSAPO: Thompson sampling among the servers that are idle and not plainly worse than the best."""
 
 import math
+import random
+from functools import lru_cache, partial
 
 from motorcade.offload.policies.bandit import Arm, Bandit, updated_mean
 from motorcade.offload.policy import Candidate, Choice, Observation, Situation
@@ -51,6 +53,11 @@ class Tsapo(Bandit):
         "among the idle servers that are not plainly worse than the best."
     )
 
+    def __init__(self, options: Options, rng: random.Random) -> None:
+        super().__init__(options, rng)
+        # Between two choices one arm changes, so the others' posteriors are known.
+        self._belief = lru_cache(64)(partial(_belief, options))
+
     def choose(self, situation: Situation) -> Choice:
         options, servers = self.options, situation.candidates
         # Tasks run in parallel: a server that holds one of ours is passed over while another is
@@ -64,12 +71,11 @@ class Tsapo(Bandit):
         by_delay = situation.task.budget is None
         means = [arm.mean_s for arm in arms] if by_delay else [arm.mean_cost for arm in arms]
         counts = [arm.observed for arm in arms]
-        prior = options.prior_mean, options.prior_variance, options.noise_variance
-        chosen, lowest, gauss = 0, math.inf, self.rng.gauss
+        chosen, lowest, gauss, belief = 0, math.inf, self.rng.gauss, self._belief
         self.last_scores = draws = []
         for place in survivors(means, counts, options.xi, sum(counts)):
-            mean, variance = posterior(*prior, means[place], counts[place])
-            draws.append((servers[place], draw := gauss(mean, math.sqrt(variance))))
+            mean, deviation = belief(means[place], counts[place])
+            draws.append((servers[place], draw := gauss(mean, deviation)))
             if draw < lowest:
                 chosen, lowest = place, draw
         return Choice(servers[chosen])
@@ -85,3 +91,10 @@ class Tsapo(Bandit):
         )
         arm.mean_cost = updated_mean(arm.mean_cost, arm.observed, paid / size_mb)
         super().observe(arm, observation)
+
+
+def _belief(options: Tsapo.Options, mean: float, count: float) -> tuple[float, float]:
+    """The posterior's mean and standard deviation."""
+    prior = options.prior_mean, options.prior_variance, options.noise_variance
+    mean, variance = posterior(*prior, mean, count)
+    return mean, math.sqrt(variance)
