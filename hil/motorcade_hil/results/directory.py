@@ -1,9 +1,9 @@
 """Writes a run directory."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import msgspec
 import tomli_w
@@ -79,6 +79,5 @@ def _task_rows(results: Results) -> Iterator[Sequence[object]]:
 def _resolved(scenario: Scenario) -> str:
     """Every key with the value that it had, less a broker's password."""
     resolved = settings.plain(scenario)
-    url = urlsplit(scenario.fleet.broker)
-    resolved["fleet"]["broker"] = url._replace(netloc=url.netloc.rpartition("@")[2]).geturl()
+    resolved["fleet"]["broker"] = re.sub(r"//[^/]*@", "//", scenario.fleet.broker)
     return tomli_w.dumps(resolved)
