@@ -89,9 +89,8 @@ async def _once(
                 await asyncio.wait_for(_until_running(process.stderr), START_TIMEOUT_S)
             except asyncio.TimeoutError:
                 raise MotorcadeError(f"Mosquitto did not start in {START_TIMEOUT_S} s") from None
-            if endpoint.path:  # Mosquitto opens it to its group, so it was made out of reach
-                Path(staging, _SOCKET).chmod(0o600)
-                Path(staging, _SOCKET).replace(endpoint.path)
+            if endpoint.path:
+                _bring_out(Path(staging, _SOCKET), endpoint.path)
         watch = asyncio.create_task(_relay_log(process, process.stderr))
         stack.callback(watch.cancel)
         yield watch
@@ -108,6 +107,12 @@ def _stage(staging: Path, endpoint: Endpoint, tls_directory: Path | None) -> Non
                 raise InputError(f"{tls_directory / name}: missing; run `motorcade-broker config`")
             shutil.copyfile(tls_directory / name, staging / name)
             (staging / name).chmod(0o600)
+
+
+def _bring_out(socket: Path, path: Path) -> None:
+    """Mosquitto opens its socket to its group, so it makes that where nobody can reach."""
+    socket.chmod(0o600)
+    socket.replace(path)
 
 
 async def _start(staging: Path, endpoint: Endpoint) -> asyncio.subprocess.Process:

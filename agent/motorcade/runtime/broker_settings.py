@@ -12,6 +12,7 @@ DEFAULT_PREFIX = "motorcade"
 PLAIN_PORT = 1883
 TLS_PORT = 8883
 UNIX_SCHEME = "mqtt+unix"
+_SCHEMES = ("mqtt", "mqtts", UNIX_SCHEME)
 # The largest MQTT packet that an agent or one of our brokers takes: topic and payload together.
 MAX_PACKET_BYTES = 2 << 20
 
@@ -93,15 +94,13 @@ class BrokerSettings(Settings, frozen=True):
             host, port, path = url.hostname or "", url.port, unquote(url.path)
             host.encode("idna")
             if url.scheme == UNIX_SCHEME:
-                sound = not host and port is None and re.fullmatch(r"/[^\0]+", path)
+                sound = bool(not host and port is None and re.fullmatch(r"/[^\0]+", path))
                 host = path
             else:
-                sound = (
-                    url.scheme in ("mqtt", "mqtts") and host and port != 0 and not path.strip("/")
-                )
+                sound = bool(host) and port != 0 and not path.strip("/")
         except ValueError:
             sound = False
-        if not sound or url.query or url.fragment:
+        if not sound or url.query or url.fragment or url.scheme not in _SCHEMES:
             raise ValueError(
                 "url must be mqtt://HOST[:PORT] or mqtts://HOST[:PORT], with a port from 1 to "
                 f"65535, or {UNIX_SCHEME}:///PATH; percent-encode any USER:PASSWORD@ after the //"
