@@ -17,6 +17,7 @@ import pytest
 from motorcade.errors import InputError
 from motorcade.runtime.identity_files import load_identity, make_request
 from tests.support.brokers import Listener, broker_tool, connected, refusal, serving
+from tests.support.namespaces import namespace
 from tests.support.processes import BIN, eventually, free_port
 
 PAGE = Path(__file__).parents[2] / "docs/provisioning.md"
@@ -199,3 +200,28 @@ asyncio.run(Connection(settings, load_identity(home).id.hex(), print, print, hom
             subprocess.run([sys.executable, "-c", board], env=in_1970, check=True)
         finally:
             broker.kill()
+
+
+@pytest.mark.system
+def test_the_written_configuration_takes_a_remote_client_and_neither_reads_nor_writes_a_database(
+    site, tmp_path, mosquitto, program
+):
+    remote, car = "10.77.0.1", site.identity("car1")
+    fleet = Path(shutil.copytree(site.fleet, tmp_path / "fleet"))
+    broker_tool("config", fleet, "--address", remote)
+    written = fleet / "broker/mosquitto.conf"
+    written.write_text(f"{written.read_text()}user root\n")
+    (work := tmp_path / "work").mkdir()
+    (work / "mosquitto.db").write_text("cut short")
+    client = [program("mosquitto_pub"), "-h", remote, "-p", 8883, "-t", "t", "-n"]
+    client += ["--cafile", car / "ca.crt", "--cert", car / "tls.crt", "--key", car / "tls.key"]
+    with namespace(program) as space:
+        space.run(program("ip"), "address", "add", remote, "dev", "lo")
+        line = space.line(mosquitto, "-c", written, cwd=work)
+        with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as broker:
+            try:
+                assert any(line.endswith("running\n") for line in broker.stderr)
+                space.run(*client)
+            finally:
+                broker.terminate()
+    assert [path.read_text() for path in work.iterdir()] == ["cut short"]

@@ -16,12 +16,13 @@ import pytest
 from msgspec import structs
 
 from benchmarks.flood import flooded
+from motorcade import ServiceError
 from motorcade.runtime.identity_files import load_identity
 from motorcade.wire import frames, messages
 from motorcade.wire.identity import Identity, SigningKey
 from motorcade_broker.authority import Authority
 from motorcade_broker.fleet import Fleet
-from tests.support.agents import Yard
+from tests.support.agents import Yard, hears
 from tests.support.brokers import Listener, broker_tool, connected, serving
 from tests.support.desk import Desk
 from tests.support.processes import eventually, free_port, wait_for
@@ -30,6 +31,7 @@ pytestmark = pytest.mark.system
 
 SECRET = b"what only the two of them may read"
 PROBE = """
+import time
 import motorcade
 @motorcade.service
 def read(path):
@@ -38,6 +40,11 @@ def read(path):
             return "opened"
     except PermissionError:
         return "refused"
+
+@motorcade.service
+def hog(megabytes):
+    hoard = b"x" * (megabytes << 20)
+    time.sleep(600)
 """
 TABLES = {"offload": {"policy": "lto-ata"}, "compute": {"services": ["echo", "probe.py"]}}
 
@@ -192,6 +199,19 @@ def test_a_service_cannot_open_the_keys_or_the_agents_memory(fleet):
     for path in (home / "vehicle.key", home / "tls.key", f"/proc/{pid}/mem"):
         assert wait_for(lambda path=path: at_the_server(path)) == "refused"
     assert wait_for(lambda: at_the_server(f"/proc/{pid}/root{home}/vehicle.key")) == "refused"
+
+
+def test_a_neighbours_task_is_held_to_the_workers_time_and_memory(tmp_path, mosquitto):
+    (tmp_path / "probe.py").write_text(PROBE)
+    with serving("--backend", "mosquitto") as broker, Yard(tmp_path, broker.url) as yard:
+        yard.start("server", compute=TABLES["compute"] | {"timeout_s": 3, "memory_mb": 60})
+        app = yard.start("app", compute={"services": []})
+        wait_for(lambda: hears(app, "hog@1"))
+        for megabytes, reason in ((1, "timeout"), (100, "memory")):
+            with pytest.raises(ServiceError) as caught:
+                app.client.run("hog", megabytes)
+            assert (caught.value.reason, caught.value.server) == (reason, "server")
+            assert app.client.run("echo", 1).server == "server"
 
 
 def test_a_renewed_unit_is_served_as_before(fleet):

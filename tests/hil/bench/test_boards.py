@@ -14,6 +14,7 @@ import zipfile
 from pathlib import Path
 from xml.etree import ElementTree as ET
 
+import psutil
 import pytest
 
 from motorcade.errors import InputError
@@ -126,6 +127,16 @@ def test_a_board_that_falls_silent_just_before_the_end_makes_the_run_invalid(tmp
     assert (
         "board pi (vehicle client) went away or rebooted unplanned (silent" in results.failures[0]
     )
+
+
+@pytest.mark.system
+def test_a_board_whose_harness_falls_silent_frees_itself(tmp_path, bench):
+    companion = psutil.Process(bench.power_on("pi").pid)
+    with fleet_of(tmp_path, **bench.tables(lease_s=2)):
+        assert companion.children()
+        wait_for(lambda: "silent for 2 s" in bench.said("pi"))  # the harness stands still
+        assert not companion.children()
+        assert not any(bench.work("pi").iterdir())
 
 
 def test_too_much_lag_makes_the_run_invalid(tmp_path, bench):

@@ -70,6 +70,20 @@ def test_nothing_is_left_after_ctrl_c(tmp_path, engine, program, client, monkeyp
     assert interrupt_when_running(line, tmp_path / "runs/demo", cwd=tmp_path) == 130
 
 
+def test_no_key_made_in_the_checkout_reaches_a_build(tmp_path, engine):
+    (context := tmp_path / "checkout").mkdir()
+    for name in (".dockerignore", "README.md"):
+        shutil.copy(ROOT / name, context)
+    for line in ("init fleet", "enroll fleet car --out agent"):
+        assert command("motorcade-broker", *line.split(), cwd=context).returncode == 0
+    command("motorcade-hil", "pair", "bench", "pi", "--address", "127.0.0.1", cwd=context)
+    assert len(list(context.rglob("*.key"))) == 4
+    (context / "Dockerfile").write_text(f"FROM {BASE}\nCOPY . /src\n")
+    engine.podman("build", "--pull-never", "--network=none", "--tag=context", context)
+    found = engine.podman("run", "--rm", "--network=none", "context", "find", "/src", "-type", "f")
+    assert found.split() == ["/src/README.md"]
+
+
 @pytest.mark.usefixtures("engine")
 def test_a_missing_image_gets_one_message(tmp_path):
     keys = "fleet.runtime=container", "container.engine=podman", "container.image=unbuilt"

@@ -1,9 +1,13 @@
+import os
 import signal
+import socket
 import subprocess
+import time
 
 import psutil
 import pytest
 
+from motorcade.runtime.broker_settings import BrokerSettings
 from tests.support.processes import BIN, command, free_port, wait_for
 from tests.support.scenarios import fleet_of, read_run, write_scenario
 
@@ -91,3 +95,72 @@ def test_a_fleet_that_cannot_start_gets_one_message(tmp_path, fleet, words):
     assert done.returncode == 2
     assert words in done.stderr.splitlines()[-1]
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.system
+def test_a_run_needs_no_root(tmp_path, program):
+    if os.geteuid():
+        pytest.skip("needs root, to become another user")
+    path = write_scenario(
+        tmp_path, runtime="process", tasks_per_s=4, duration_s=3, expect={"min_offloaded": 1}
+    )
+    os.chown(tmp_path, 65534, 65534)
+    # The one capability lets that user read a checkout in root's home. It loads no module.
+    line = [program("setpriv"), "--reuid=65534", "--regid=65534", "--clear-groups"]
+    line += ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
+    line += [BIN / "motorcade-hil", "run", path, "--out", "run", "--set", "bench.max_lag_s=5"]
+    subprocess.run(line, check=True, cwd=tmp_path, env=os.environ | {"HOME": str(tmp_path)})
+    assert (tmp_path / "run/summary.json").stat().st_uid == 65534
+    logs = [log.read_text() for log in (tmp_path / "run/logs").glob("?-*.log")]
+    assert [log.count("/can0: reading") for log in logs] == [1, 1, 1]
+
+
+@pytest.mark.system
+def test_after_a_stall_vehicles_are_where_the_clock_says_and_the_lag_is_reported(tmp_path):
+    with fleet_of(tmp_path, duration_s=90) as virtual:
+        virtual.advance(1)
+        start = virtual.status("client").pose["lon"]
+        virtual.advance(10)
+        east_deg_per_s = (virtual.status("client").pose["lon"] - start) / 10
+    with fleet_of(tmp_path, runtime="process", duration_s=90) as fleet:
+        origin_s = time.monotonic() - fleet.now_s
+        time.sleep(3)  # the harness stands still
+
+        def behind_s():
+            lon = fleet.status("client").pose["lon"]
+            driven_s = 0 if lon is None else 1 + (lon - start) / east_deg_per_s
+            return time.monotonic() - origin_s - driven_s
+
+        fleet.wait_until(lambda: abs(behind_s()) < 1, 30)
+        results = fleet.finish()
+    assert results.summary["lag"]["max_s"] > 2.5
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("broker", ["embedded", "mosquitto"])
+def test_what_the_broker_drops_is_counted_apart_from_the_radios_losses(tmp_path, broker, request):
+    if broker == "mosquitto":
+        request.getfixturevalue("mosquitto")
+    with (
+        fleet_of(tmp_path, runtime="process", duration_s=90, fleet={"broker": broker}) as fleet,
+        socket.socket(socket.AF_UNIX) as deaf,
+    ):
+
+        def dropped():
+            return fleet.runtime.facts()["lag"]["dropped_by_broker"]
+
+        end = fleet.inject("loss", share=0.5)
+        fleet.advance(2)
+        end()
+        assert dropped() == 0
+        deaf.connect(
+            BrokerSettings(url=fleet.status("client").shell["broker"]["url"]).endpoint.host
+        )
+        deaf.sendall(b"\x10\x0d\x00\x04MQTT\x04\x02\x00\x00\x00\x01s")  # connect
+        deaf.recv(4)
+        deaf.sendall(b"\x82\x06\x00\x01\x00\x01t\x00")  # subscribe to `t`
+        deaf.recv(5)
+        deaf.sendall((b"\x30\x83\x7d\x00\x01t" + bytes(16_000)) * 1500)  # publish there
+        fleet.wait_until(lambda: dropped() > 400, 30)
+        summary = fleet.finish().summary
+    assert summary["lag"]["dropped_by_broker"] > 400

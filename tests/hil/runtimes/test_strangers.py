@@ -1,5 +1,6 @@
 """What another user of the machine can reach of a run: each socket that it listens on is tried."""
 
+import base64
 import contextlib
 import http.client
 import os
@@ -14,6 +15,7 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
+from motorcade.runtime.identity_files import load_identity
 from tests.support.bench import Bench
 from tests.support.processes import BIN, wait_for
 from tests.support.scenarios import write_scenario
@@ -95,6 +97,9 @@ def test_a_run_with_a_board_and_a_live_view_lets_no_stranger_in(common_tmp, brok
             processes = family(harness, companion)
             ports, paths = listening(processes)
             shown = repr([(one.cmdline(), one.environ()) for one in processes])
+            seeds = [
+                load_identity(one).key.seed for one in common_tmp.glob("motorcade-*/*/identity")
+            ]
             view = urlsplit(harness.said().split()[3])
             # The door's own refusals are tested with the boards.
             assert ports == {("127.0.0.1", view.port), ("127.0.0.1", bench.port)}
@@ -112,7 +117,9 @@ def test_a_run_with_a_board_and_a_live_view_lets_no_stranger_in(common_tmp, brok
     token = view.path.strip("/")
     assert harness.said().count(token) == 1
     kept = [path.read_text() for path in (common_tmp / "run").rglob("*") if path.is_file()]
-    assert token not in "".join([shown, *kept])
+    assert len(seeds) == 3
+    keys = [text for seed in seeds for text in (seed.hex(), base64.b64encode(seed).decode())]
+    assert not any(secret in text for secret in (token, *keys) for text in (shown, *kept))
 
 
 @pytest.mark.system
