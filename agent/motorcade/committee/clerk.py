@@ -23,6 +23,7 @@ AGAIN_S = 1.5  # by then it is usually in a block
 BACKLOG_S = 0.1
 FRESH_S = 5.0  # how long a member's word on the era holds
 KEEP_AFTER_S = 5.0  # an entry that has waited this long is worth a write to the disk
+MAX_WRITE_BYTES_PER_S = 10_000  # each write holds every debt, so a long list is written seldom
 MAX_UNSETTLED = 4096
 MAX_FILED = 64  # entries in one filing
 
@@ -55,6 +56,7 @@ class Clerk:
         self._timer: Timer | None = None
         self._due_s, self._called_s = math.inf, -math.inf
         self._stored: tuple[Entry, ...] | None = ()  # None after a write has failed
+        self._store_after_s = -math.inf
         # The disk may hold these unsigned. After a reboot each would be signed again, perhaps in
         # a later era, so its first signature must not leave until that is stored too.
         self._withheld: set[bytes] = set()
@@ -106,6 +108,7 @@ class Clerk:
             self._stored = kept
             self._withheld |= _unsigned_keys(kept)
             data = encode((self.roster.charter.ledger, kept))
+            self._store_after_s = self._timers.now_s + len(data) / MAX_WRITE_BYTES_PER_S
             self._context.store(STORAGE_KEY, data, partial(self._on_stored, kept))
 
     def _on_stored(self, kept: tuple[Entry, ...], succeeded: bool, _value: bytes | None) -> None:  # noqa: FBT001
@@ -122,9 +125,12 @@ class Clerk:
 
     def _call(self) -> None:
         self._due_s, self._called_s = math.inf, self._timers.now_s
-        filing = Filing(self.roster.charter.number, self._due(), tuple(self._reports))
+        due = self._due()
+        free = tuple(entry for entry in due if entries.key_of(entry) not in self._withheld)
+        filing = Filing(self.roster.charter.number, free, tuple(self._reports))
         self._reports.clear()
-        self.store(KEEP_AFTER_S)
+        if len(free) < len(due) or self._timers.now_s >= self._store_after_s:
+            self.store(KEEP_AFTER_S)
         for member in self.roster.ids:
             self._postbox.post(member, filing)
         if self._unsettled:
@@ -142,7 +148,7 @@ class Clerk:
             one.filings += 1
             if isinstance(one.entry, Payment | Transfer) and one.entry.signature == _UNSIGNED:
                 one.entry = entries.signed(one.entry, era, self.roster, self._context.identity.key)
-        return tuple(one.entry for one in due if entries.key_of(one.entry) not in self._withheld)
+        return tuple(one.entry for one in due)
 
     def _era(self) -> int | None:
         recent_s = self._timers.now_s - FRESH_S

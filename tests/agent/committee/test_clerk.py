@@ -1,15 +1,21 @@
 import random
 
-from motorcade.committee.clerk import KEEP_AFTER_S, Clerk
+from motorcade.committee.clerk import KEEP_AFTER_S, MAX_WRITE_BYTES_PER_S, Clerk
 from motorcade.context import Context
+from motorcade.effects import Store
 from motorcade.wire.committee import Standing
 from motorcade.wire.committee_ledger import Transfer
-from tests.support.chamber import MEMBERS, Chamber
+from tests.support.chamber import MEMBERS, roster_of
 
 
-class Postbox:
-    def __init__(self):
-        self.filed = []
+class Desk:
+    """A clerk, with its post and its disk."""
+
+    def __init__(self, disk=None):
+        rng, self.roster = random.Random(0), roster_of()
+        self.context = Context(MEMBERS[0], 0.0, rng, rng.randbytes)
+        self.filed, self.disk, self.written_bytes = [], disk, 0
+        self.clerk = Clerk(self.context, self.roster, self)
 
     def on(self, _kind, handler):
         self.hear = handler
@@ -17,24 +23,42 @@ class Postbox:
     def post(self, _member, filing):
         self.filed += filing.entries
 
+    def owe(self, reference):
+        self.clerk.file(Transfer(MEMBERS[0].key.public_key, MEMBERS[1].id, reference, 1))
+
+    def run(self, seconds, *, disk_works=True, committee_answers=False):
+        context = self.context
+        for _ in range(int(seconds * 10)):
+            for member in self.roster.ids if committee_answers else ():
+                self.hear(member, Standing(1, 0, 10, (), (), None))
+            context.timers.run_until(context.timers.now_s + 0.1)
+            while context.effects:
+                request = context.effects.pop(0)
+                if isinstance(request, Store) and disk_works:
+                    self.disk = request.value
+                    self.written_bytes += len(request.value)
+                context.on_storage(request.request, self.disk, succeeded=disk_works)
+
 
 def test_a_payment_stored_unsigned_is_not_filed_until_its_signature_is_stored():
     """Or a reboot would sign it again, in an era that may have forgotten the first."""
-    roster, postbox, rng = Chamber(members=4).roster, Postbox(), random.Random(0)
-    context = Context(MEMBERS[0], 0.0, rng, rng.randbytes)
-    clerk = Clerk(context, roster, postbox)
+    desk = Desk()
+    desk.owe(b"reference")
+    desk.run(KEEP_AFTER_S + 2)
+    desk.run(5, disk_works=False, committee_answers=True)
+    assert desk.filed == []
+    desk.run(2, committee_answers=True)
+    assert len(set(desk.filed)) == 1
 
-    def run(seconds, *, disk_works, committee_answers):
-        for _ in range(int(seconds * 10)):
-            for member in roster.ids if committee_answers else ():
-                postbox.hear(member, Standing(1, 0, 10, (), (), None))
-            context.timers.run_until(context.timers.now_s + 0.1)
-            while context.effects:
-                context.on_storage(context.effects.pop(0).request, None, succeeded=disk_works)
 
-    clerk.file(Transfer(MEMBERS[0].key.public_key, MEMBERS[1].id, b"reference", 1))
-    run(KEEP_AFTER_S + 2, disk_works=True, committee_answers=False)
-    run(5, disk_works=False, committee_answers=True)
-    assert postbox.filed == []
-    run(2, disk_works=True, committee_answers=True)
-    assert len(set(postbox.filed)) == 1
+def test_a_long_time_out_of_reach_spares_the_disk_and_all_is_filed_afterwards():
+    desk = Desk()
+    for number in range(1000):
+        desk.owe(b"%d" % number)
+        desk.run(0.5)
+    assert desk.written_bytes < 500 * MAX_WRITE_BYTES_PER_S + len(desk.disk)
+    after_a_power_cut = Desk(desk.disk)
+    after_a_power_cut.run(0.1)
+    assert len(after_a_power_cut.clerk) > 950
+    desk.run(60, committee_answers=True)
+    assert len(set(desk.filed)) == 1000
