@@ -16,7 +16,7 @@ from motorcade.wire.committee_ledger import (
     Round,
     Transfer,
 )
-from motorcade.wire.identity import Certificate, SigningKey, open_statement, short_hash
+from motorcade.wire.identity import SigningKey, short_hash
 
 Spending = TypeVar("Spending", bound=Payment | Transfer)
 
@@ -92,9 +92,9 @@ def _spending_statement(roster: Roster, entry: Payment | Transfer) -> bytes:
 
 
 def _is_genuine(roster: Roster, receipt: Receipt) -> bool:
-    certificate = open_statement(Certificate, receipt.certificate, roster.fleet_key, roster.verify)
+    key = roster.certified_key(receipt.certificate)
     return (
-        certificate is not None
-        and short_hash(certificate.public_key) == receipt.server
-        and roster.verify(certificate.public_key, receipt_statement(receipt), receipt.signature)
+        key is not None
+        and short_hash(key) == receipt.server
+        and roster.verify(key, receipt_statement(receipt), receipt.signature)
     )

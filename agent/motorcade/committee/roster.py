@@ -2,8 +2,11 @@
 
 import hashlib
 
+from motorcade.bounds import put_newest
 from motorcade.wire.committee_ledger import Charter, encode
-from motorcade.wire.identity import Signed, Verifier, open_statement, short_hash
+from motorcade.wire.identity import Certificate, Signed, Verifier, open_statement, short_hash
+
+MAX_CERTIFICATES = 4096
 
 
 class LedgerError(Exception):
@@ -34,6 +37,7 @@ class Roster:
             raise LedgerError("the charter names a member twice")
         self.quorum = quorum(len(self.ids))
         self.one_honest = (len(self.ids) - 1) // 3 + 1  # so many cannot all be faulty
+        self._certified: dict[Signed, bytes] = {}
 
     def successor(self, signed: Signed) -> "Roster":
         """Any later charter of the same ledger."""
@@ -51,6 +55,14 @@ class Roster:
     def signed_by(self, seat: int, statement: bytes, signature: bytes) -> bool:
         members = self.charter.members
         return seat < len(members) and self.verify(members[seat].public_key, statement, signature)
+
+    def certified_key(self, signed: Signed) -> bytes | None:
+        """The key in a certificate of this fleet. The same few come with every receipt."""
+        if signed not in self._certified:
+            certificate = open_statement(Certificate, signed, self.fleet_key, self.verify)
+            if certificate is not None:
+                put_newest(self._certified, signed, certificate.public_key, MAX_CERTIFICATES)
+        return self._certified.get(signed)
 
     def is_deterministic(self, service: str) -> bool:
         listed = self.charter.deterministic

@@ -8,6 +8,7 @@ from motorcade.committee.books import Books, decode
 from motorcade.committee.pool import Pool
 from motorcade.committee.roster import LedgerError
 from motorcade.wire.committee_ledger import Amendment, Block, Evidence, Payment, encode
+from motorcade.wire.identity import verify
 from motorcade_broker.authority import Authority
 from tests.support.chamber import (
     CLIENTS,
@@ -113,3 +114,12 @@ def test_charters_come_in_order():
     second, third = (Amendment(roster_of(number=number).signed) for number in (2, 3))
     assert refusal(third) == "other-charter"
     assert refusal(third, second) is None
+
+
+def test_a_servers_certificate_is_checked_once_and_vouches_for_no_other_server():
+    roster, checks = roster_of(), []
+    roster.verify = lambda *signed: checks.append(signed) or verify(*signed)
+    assert all(entries.is_authentic(roster, payment(roster, task)) for task in range(5))
+    assert len(checks) == 1 + 2 * 5
+    borrowed = structs.replace(receipt(SERVERS[0]), server=SERVERS[1].id)
+    assert not entries.is_authentic(roster, Evidence(borrowed, ()))
