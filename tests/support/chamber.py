@@ -66,11 +66,11 @@ def transfer(roster, reference, amount_micro=1, payer=CLIENTS[0], payee=SERVERS[
     return entries.signed(unsigned, era, roster, payer.key)
 
 
-def held_round(roster, number, choices):
+def held_round(roster, number, choices, era=0):
     """A round in which the first seats vote for these."""
     task = Asked(CLIENTS[0].id, bytes(12), bytes(16))
     plans = tuple(Plan(seat, "any", (None,), bytes(64)) for seat in range(len(roster.ids)))
-    slate = Slate(number.to_bytes(16, "big"), 1, 0, (task,), plans)
+    slate = Slate(number.to_bytes(16, "big"), 1, era, (task,), plans)
     ballots = []
     for seat, choice in enumerate(choices):
         scores = tuple(-0.01 * (seat + 1) if plan.seat == choice else 0.0 for plan in plans)
@@ -86,7 +86,7 @@ class Seat:
         self.chamber, self.identity, self.id = chamber, identity, identity.id
         self.rosters, self.treason = rosters, treason
         self.disk = {} if disk is None else disk
-        self.writable = True
+        self.readable = self.writable = True
         self.context = None
         self.boot()
 
@@ -161,7 +161,8 @@ class Seat:
         requests, self._requests = self._requests, []
         for request in requests:
             if not isinstance(request, Store):
-                self.context.on_storage(request.request, self.disk.get(request.key), succeeded=True)
+                value = self.disk.get(request.key) if self.readable else None
+                self.context.on_storage(request.request, value, succeeded=self.readable)
                 continue
             if self.writable:
                 self.disk[request.key] = request.value

@@ -44,10 +44,15 @@ class Chain:
     def load(self, then: Callable[[bytes | None], None]) -> None:
         """Replay from the newest checkpoint, and pass on the journal."""
 
-        def on_start(value: bytes | None) -> None:
-            self._start = 1 if value is None else decode(int, value)
-            replay(self._start)
+        def on_opened(succeeded: bool, value: bytes | None) -> None:  # noqa: FBT001
+            self.fault = None
+            self._take(START, partial(self._replay, then), succeeded, value)
+            if not succeeded:  # the file is locked for as long as a command reads it
+                self._context.timers.after(RETRY_S, self.load, then)
 
+        self._context.load(START, on_opened)
+
+    def _replay(self, then: Callable[[bytes | None], None], start: bytes | None) -> None:
         def replay(first: int) -> None:
             for height in range(first, first + MAX_FINALS):
                 self._fetch(f"{BLOCK}{height}", partial(on_block, first, height))
@@ -65,7 +70,8 @@ class Chain:
             self.busy = False
             then(value)
 
-        self._fetch(START, on_start)
+        self._start = 1 if start is None else decode(int, start)
+        replay(self._start)
 
     def extend(self, final: Final, then: Callable[[], None]) -> None:
         """Store the next block, or a later one that opens an era. Raises LedgerError."""
@@ -124,16 +130,21 @@ class Chain:
         self.books = books
 
     def _fetch(self, key: str, then: Callable[[bytes | None], None]) -> None:
+        self._context.load(key, partial(self._take, key, then))
+
+    def _take(
+        self,
+        key: str,
+        then: Callable[[bytes | None], None],
+        succeeded: bool,  # noqa: FBT001
+        value: bytes | None,
+    ) -> None:
         """A member that cannot read what it has signed might sign the opposite, so it stays out."""
-
-        def loaded(succeeded: bool, value: bytes | None) -> None:  # noqa: FBT001
-            if self.fault is None:
-                try:
-                    if not succeeded:
-                        raise LedgerError("it cannot be read")  # noqa: TRY301
-                    then(value)
-                except LedgerError as error:
-                    self.fault, self.busy = f"{key.removeprefix(PREFIX)}: {error}", True
-                    self._context.counters["storage.damaged"] += 1
-
-        self._context.load(key, loaded)
+        if self.fault is None:
+            try:
+                if not succeeded:
+                    raise LedgerError("it cannot be read")  # noqa: TRY301
+                then(value)
+            except LedgerError as error:
+                self.fault, self.busy = f"{key.removeprefix(PREFIX)}: {error}", True
+                self._context.counters["storage.damaged"] += 1

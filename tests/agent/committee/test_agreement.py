@@ -260,3 +260,16 @@ def test_a_new_charter_replaces_every_member_and_keeps_the_balances():
     chamber.record(transfer(chamber.roster, b"after", 1), seats=new)
     assert {seat.replica.books.balances[SERVERS[0].id] for seat in new} == {108}
     assert not chamber.forks()
+
+
+def test_a_member_whose_file_is_locked_at_its_start_takes_part_once_it_is_free():
+    chamber = Chamber()
+    chamber.record(transfer(chamber.roster, b"before"))
+    seat = chamber.seats[0]
+    seat.readable = False  # as while `motorcade ledger` reads a stopped member's file
+    seat.boot()
+    chamber.advance(3)
+    assert seat.replica.chain.fault == "start: it cannot be read"
+    seat.readable = True
+    chamber.record(transfer(chamber.roster, b"after"))
+    assert seat.replica.chain.fault is None

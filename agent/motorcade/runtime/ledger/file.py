@@ -53,7 +53,7 @@ def insert(database: sqlite3.Connection, final: Final) -> None:
 
 
 class LedgerFile:
-    """Answers a member's storage requests. Damage is never set aside: see `Chain._fetch`."""
+    """Answers a member's storage requests. Damage is never set aside: see `Chain._take`."""
 
     prefix = chain.PREFIX
 
@@ -91,9 +91,13 @@ class LedgerFile:
     def _connect(self) -> sqlite3.Connection:
         if self._database is None:
             self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
-            self._database = connect(self.path, writing=True)
-            # One sync a write, and `motorcade ledger` can read meanwhile.
-            self._database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+            database = connect(self.path, writing=True)
+            try:  # one sync a write, and `motorcade ledger` can read meanwhile
+                database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+            except sqlite3.Error:
+                database.close()
+                raise
+            self._database = database
         return self._database
 
 
