@@ -1,7 +1,11 @@
 """Ledger files made by real members. As a program, one member that writes until it is killed."""
 
+import contextlib
 import itertools
+import json
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 from motorcade.effects import Load, Store
@@ -37,6 +41,28 @@ def grow(chamber, blocks):
         chamber.record(
             transfer(chamber.roster, b"%d" % books.height, 0, payee=MEMBERS[0], era=books.era)
         )
+
+
+@contextlib.contextmanager
+def json_rpc(web3):
+    """The address at which an in-process EVM answers as a node does."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            result = web3.manager.request_blocking(asked["method"], asked["params"])
+            body = web3.to_json({"jsonrpc": "2.0", "id": asked["id"], "result": result})
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(body.encode())
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
 
 
 def main(path):

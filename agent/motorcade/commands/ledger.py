@@ -1,6 +1,7 @@
 """`motorcade ledger`. Every action checks each block that it reads."""
 
 import argparse
+import contextlib
 import json
 import re
 import statistics
@@ -54,7 +55,7 @@ def run(args: argparse.Namespace) -> None:
 
 def show(args: argparse.Namespace) -> None:
     """List what is recorded."""
-    for block in reading.read_ledger(args.file, args.fleet_key):
+    for block in reading.read_ledger(args.file, args.fleet_key, args.since):
         height = block.final.height
         for entry in block.entries if height >= args.since else ():
             facts = describe(block.roster, entry)
@@ -154,7 +155,8 @@ def anchor(args: argparse.Namespace) -> None:
             args.contract = receipt["contractAddress"]
             print(f"contract {args.contract}, deployed for {receipt['gasUsed']} gas", flush=True)
         contract = anchoring.contract_at(web3, args.contract)
-        done = anchoring.anchor(contract, reading.read_ledger(args.file, args.fleet_key), accounts)
+        with contextlib.closing(reading.read_ledger(args.file, args.fleet_key)) as blocks:
+            done = anchoring.anchor(contract, blocks, accounts)
     except Web3Exception as error:
         raise MotorcadeError(f"the Ethereum node refused: {error}") from None
     except OSError as error:  # its text would show the whole address, which may hold a secret

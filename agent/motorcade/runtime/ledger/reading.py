@@ -2,9 +2,8 @@
 
 import contextlib
 import functools
-import itertools
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,8 +44,14 @@ def opened(path: Path, *, writing: bool = False) -> Iterator[sqlite3.Connection]
         raise InputError(f"{path}: {error}") from None
 
 
-def read_ledger(path: Path, fleet_key: bytes | None = None) -> Iterator[Checked]:
-    """Raises UnsoundLedgerError. Without `fleet_key`, the one in the file is taken on trust."""
+def read_ledger(
+    path: Path, fleet_key: bytes | None = None, since: int = 1
+) -> Generator[Checked, None, None]:
+    """Raises UnsoundLedgerError. Without `fleet_key`, the one in the file is taken on trust.
+
+    Before block `since`, a block's quorum vouches for its entries' signatures, as for a member
+    that catches up. The file is locked until the generator is finished or closed.
+    """
     books: Books | None = None
     height = 1
     with opened(path) as database:
@@ -58,7 +63,8 @@ def read_ledger(path: Path, fleet_key: bytes | None = None) -> Iterator[Checked]
                 final = msgspec.convert(row, Final, builtin_types=(bytes,))
                 books = books or _first_books(final, fleet_key)
                 roster = books.roster
-                draft = books.follow(final, functools.partial(entries.is_authentic, roster))
+                is_authentic = functools.partial(entries.is_authentic, roster)
+                draft = books.follow(final, is_authentic if height >= since else None)
                 books.record(draft)
                 yield Checked(final, roster, list(draft.entries.values()), books)
                 height += 1
@@ -68,31 +74,36 @@ def read_ledger(path: Path, fleet_key: bytes | None = None) -> Iterator[Checked]
 
 def export(source: Path, archive: Path, fleet_key: bytes | None = None) -> int:
     """Add to `archive` the blocks that it lacks, all or none, and give their number."""
-    blocks, added = read_ledger(source, fleet_key), 0
-    first = next(blocks, None)  # so that a source that is no ledger leaves no archive behind
-    with opened(archive, writing=True) as database, database:
-        database.execute("BEGIN IMMEDIATE")
-        (last,) = database.execute("SELECT max(height) FROM blocks").fetchone()
-        for checked in () if first is None else itertools.chain([first], blocks):
-            final = checked.final
-            if last is not None and not added:
-                _check_joint(database, archive, final, last)
-            if last is None or final.height > last:
-                file.insert(database, final)
-                added += 1
+    with contextlib.ExitStack() as undo:
+        if not archive.exists():  # an empty one would pass as sound
+            undo.callback(archive.unlink, missing_ok=True)
+        with opened(archive, writing=True) as database, database:
+            database.execute("BEGIN IMMEDIATE")
+            (last,) = database.execute("SELECT ifnull(max(height), 0) FROM blocks").fetchone()
+            added = 0
+            with contextlib.closing(read_ledger(source, fleet_key, last + 1)) as blocks:
+                for final in (checked.final for checked in blocks):
+                    if last and not added:
+                        _check_joint(database, archive, final, last)
+                    if final.height > last:
+                        file.insert(database, final)
+                        added += 1
+        undo.pop_all()
     return added
 
 
 def _check_joint(database: sqlite3.Connection, archive: Path, final: Final, last: int) -> None:
-    """A block must follow the archive's block before it, where the archive has that."""
+    """A block must be the archive's own, where it has that, or else follow the archive's last."""
     if final.height > last + 1:
         raise InputError(
             f"{archive}: it ends at block {last}, and the ledger now begins at {final.height}; "
             "export to a new file"
         )
+    is_new = final.height > last
+    expected = decode(Block, final.block).parent if is_new else content_hash(final.block)
     query = "SELECT CAST(block AS BLOB) FROM blocks WHERE height = ?"
-    for (before,) in database.execute(query, (final.height - 1,)).fetchall():
-        if decode(Block, final.block).parent != content_hash(before):
+    for (held,) in database.execute(query, (min(final.height, last),)).fetchall():
+        if content_hash(held) != expected:
             raise InputError(f"{archive}: it holds another ledger; export to a new file")
 
 
@@ -100,6 +111,4 @@ def _first_books(final: Final, fleet_key: bytes | None) -> Books:
     if not final.checkpoint:
         raise LedgerError(f"it has no checkpoint, and block {final.height - 1} is missing")
     state = decode(Checkpoint, final.checkpoint)
-    # The same few certificates come with every receipt.
-    roster = Roster(state.charter, fleet_key or state.fleet_key, functools.lru_cache(1024)(verify))
-    return Books.before(final, roster)
+    return Books.before(final, Roster(state.charter, fleet_key or state.fleet_key, verify))

@@ -1,9 +1,5 @@
 """The contract, on py-evm in this process."""
 
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-
 import pytest
 from eth_tester.exceptions import TransactionFailed
 from web3 import EthereumTesterProvider, Web3
@@ -16,7 +12,7 @@ from motorcade.runtime.ledger.reading import read_ledger
 from motorcade.wire.committee_ledger import Round
 from motorcade.wire.tasks import content_hash
 from tests.support.chamber import held_round, roster_of
-from tests.support.ledgers import on_file
+from tests.support.ledgers import json_rpc, on_file
 
 ROUND, BLOCK = b"r" * 16, b"b" * 32
 
@@ -84,24 +80,8 @@ def test_members_anchor_apart_and_the_contract_reaches_the_ledgers_winners(contr
 
 @pytest.fixture
 def rpc(web3):
-    """The in-process chain, behind JSON-RPC on loopback."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            result = web3.manager.request_blocking(asked["method"], asked["params"])
-            body = Web3.to_json({"jsonrpc": "2.0", "id": asked["id"], "result": result})
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(body.encode())
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with json_rpc(web3) as url:
+        yield url
 
 
 def test_the_command_deploys_and_votes_over_json_rpc_with_its_own_keys(

@@ -12,7 +12,8 @@ import pytest
 
 from motorcade import cli
 from motorcade.commandline import dispatch
-from motorcade.runtime.ledger.reading import read_ledger
+from motorcade.errors import InputError
+from motorcade.runtime.ledger.reading import export, read_ledger
 from motorcade.wire.committee_ledger import Amendment, Evidence
 from motorcade.wire.tasks import content_hash
 from tests.support.chamber import FLEET_KEY, SERVERS, payment, receipt, roster_of, transfer
@@ -128,6 +129,33 @@ def test_old_eras_are_dropped_and_an_archive_keeps_them(ledger, tmp_path, path):
     assert "another ledger" in ledger("export", path, archive)[1]
     assert heights(late) == [1, 2]
     chamber.seats[0].disk.file.close()
+
+
+def test_an_export_that_fails_leaves_no_archive_that_would_pass_as_empty(ledger, path, tmp_path):
+    edit(path, "DELETE FROM blocks WHERE height = 4")
+    assert ledger("export", path, tmp_path / "out")[0] == 1
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_ledger_that_differs_only_in_its_last_block_is_another(ledger, path, tmp_path):
+    chamber = on_file(tmp_path / "other")
+    grow(chamber, 1)
+    chamber.seats[0].disk.file.close()
+    assert "another ledger" in ledger("export", tmp_path / "other", path)[1]
+
+
+def test_a_refused_export_lets_go_of_its_source(path, tmp_path):
+    with pytest.raises(InputError) as refusal:
+        export(path, tmp_path)
+    edit(path, "PRAGMA journal_mode = WAL")  # as its member does, and only without readers
+    assert str(tmp_path) in str(refusal.value)
+
+
+def test_a_change_is_found_in_the_blocks_that_are_passed_over(ledger, path, tmp_path):
+    ledger("export", path, tmp_path / "out")
+    edit(path, "UPDATE blocks SET round = 9 WHERE height = 2")
+    assert "block 2:" in ledger("show", path, "--since", 5)[1]
+    assert "block 2:" in ledger("export", path, tmp_path / "out")[1]
 
 
 def test_a_kill_at_any_moment_loses_nothing_final(tmp_path):
