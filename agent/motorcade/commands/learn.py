@@ -1,6 +1,7 @@
 """`motorcade learn`."""
 
 import argparse
+import io
 import sys
 import time
 from collections.abc import Callable
@@ -110,16 +111,15 @@ def _finish(report: Report, args: argparse.Namespace) -> None:
 def _save(model: bytes, path: Path) -> None:
     import numpy as np
 
+    from motorcade.runtime.stored import write_atomically
     from motorcade.training import weights
 
     try:
         arrays = weights.unpack(model)
     except ValueError as error:
         raise MotorcadeError(str(error)) from None
-    draft = path.with_name(f".{path.name}.part")
-    with draft.open("wb") as file:
-        np.savez(file, *arrays)
-    draft.replace(path)
+    np.savez(content := io.BytesIO(), *arrays)
+    write_atomically(path, content.getvalue())
 
 
 def _show_earnings(overview: Overview, *, as_json: bool) -> None:

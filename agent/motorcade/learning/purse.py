@@ -53,7 +53,9 @@ class Purse:
             context.counters["dropped.forged"] += 1
             return
         held = self.earnings.get(pay.task.hex())
-        if held is None or receipt.amount_micro > held.amount_micro:
+        if held is None or (
+            held.public_key == certificate.public_key and receipt.amount_micro > held.amount_micro
+        ):
             said = pay.task.hex(), certificate.name, receipt.rounds, receipt.amount_micro
             earning = Earning(*said, certificate.public_key, signed.body, signed.signature)
             put_newest(self.earnings, earning.task, earning, MAX_EARNINGS)

@@ -50,6 +50,7 @@ class Server:
         elif lack := self._shelf.lack(self._terms):
             self.end("failed", lack)
         elif self.saved.contracts:
+            self._fruitful_s = self._timers.now_s  # the wait for neighbours is not their fault
             self._next_round()
         else:
             self.report.phase = "inviting"

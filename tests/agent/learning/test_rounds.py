@@ -5,6 +5,7 @@ import pytest
 from motorcade.errors import InputError
 from motorcade.learning.checkpoint import STORAGE_KEY, Checkpoint
 from motorcade.training import weights
+from motorcade.wire.learning import Invite
 from motorcade.wire.learning_task import Task
 from tests.support.learners import Room
 
@@ -244,3 +245,25 @@ def test_a_task_that_cannot_start_is_refused_at_once(blobs):
     room.start()
     with pytest.raises(InputError, match="under way"):
         room.start()
+
+
+def test_a_task_with_short_rounds_is_not_given_up_while_its_server_restarts(blobs):
+    room = Room(blobs, 1)
+    room.start(rounds=8, round_s=0.5)
+    training(room, 2)
+    room.server.boot()
+    assert room.finish().phase == "done"
+
+
+def test_a_receipt_is_not_replaced_by_another_payers_for_the_same_task(blobs):
+    room = Room(blobs, 1)
+    room.start(rounds=1)
+    task = bytes.fromhex(room.finish().task)
+    (member,), other = room.members, room.add("other", [0])
+    (earned,) = member.receipts()
+    member.boot()
+    other.do(other.learner._courier.deliver, member.id, Invite(task, Task(data="blobs"), 10, 10))  # noqa: SLF001
+    room.advance(1)
+    other.do(other.learner.purse.pay, task, member.id, (), 1, earned.amount_micro + 1)
+    room.advance(1)
+    assert member.receipts() == [earned]
