@@ -5,6 +5,7 @@ import gzip
 import math
 import re
 import struct
+import tokenize
 import zipfile
 import zlib
 from pathlib import Path
@@ -23,6 +24,12 @@ IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 NPZ_SAMPLES = ("x", "images", "features", "data", "arr_0")
 NPZ_LABELS = ("y", "labels", "targets", "target", "label", "arr_1")
 
+# What zipfile, gzip and numpy raise for a file that is damaged, encrypted or too large.
+_UNREADABLE = (
+    *(ValueError, EOFError, RuntimeError, MemoryError, SyntaxError),
+    *(struct.error, tokenize.TokenError, zipfile.BadZipFile, zlib.error),
+)
+
 Array = NDArray[Any]
 
 
@@ -32,13 +39,26 @@ def read(path: Path, *, test: bool = False) -> tuple[Array, Labels]:
         return _read(path, path.stat().st_mtime_ns, test=test)
     except OSError as error:
         raise InputError(f"{error.filename or path}: {error.strerror or error}") from None
-    except (ValueError, EOFError, struct.error, zipfile.BadZipFile, zlib.error) as error:
+    except _UNREADABLE as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def has_test_part(path: Path) -> bool:
+    """For a data set that `read` has accepted."""
+    if path.is_dir():
+        return bool(_files_in(path, test=True))
+    if path.suffix.lower() != ".npz":
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return not _arrays_in(archive).keys().isdisjoint(_spellings(NPZ_SAMPLES, "test"))
 
 
 @functools.lru_cache(4)
 def _read(path: Path, _changed_ns: int, *, test: bool) -> tuple[Array, Labels]:
     files = _files_in(path, test=test) if path.is_dir() else [path]
+    if not files:
+        part = "t10k-images or test_batch.bin" if test else "train-images or data_batch_1.bin"
+        raise ValueError(f"the folder has no {part}; name an .npz file itself")
     if (suffix := files[0].suffix.lower()) == ".npz":
         x, y = _npz(path, test=test)
     elif suffix == ".bin":
@@ -47,8 +67,8 @@ def _read(path: Path, _changed_ns: int, *, test: bool) -> tuple[Array, Labels]:
         x, y = _idx(files[0]), _idx(_labels_beside(files[0]))
     if x.dtype.kind not in "biuf" or not x.ndim or not x.size:
         raise ValueError(f"expected samples made of numbers, got {x.dtype} of shape {x.shape}")
-    if x.dtype.kind == "f" and (bad := np.argwhere(~np.isfinite(x))).size:
-        raise ValueError(f"sample {bad[0][0]} holds a value that is not finite")
+    if x.dtype.kind == "f" and not (sound := np.isfinite(x).reshape(len(x), -1).all(axis=1)).all():
+        raise ValueError(f"sample {sound.argmin()} holds a value that is not finite")
     return x, _labels(y, len(x))
 
 
@@ -56,20 +76,28 @@ def _files_in(folder: Path, *, test: bool) -> list[Path]:
     names = r"(t10k|test)[-_.]images.*|test_batch\.bin"
     if not test:
         names = r"train[-_.]images.*|data_batch_\d+\.bin"
-    files = sorted(one for one in folder.iterdir() if re.fullmatch(names, one.name.lower()))
-    if not files:
-        part = "t10k-images or test_batch.bin" if test else "train-images or data_batch_1.bin"
-        raise ValueError(f"the folder has no {part}; name an .npz file itself")
-    return files
+    return [one for one in _listed(folder) if re.fullmatch(names, one.name.lower())]
+
+
+def _listed(folder: Path) -> list[Path]:
+    """Archives and macOS leave folders and hidden files of nearly the same names."""
+    return sorted(one for one in folder.iterdir() if one.is_file() and one.name[0] != ".")
+
+
+def _arrays_in(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
+    return {one.filename.lower().removesuffix(".npy"): one for one in archive.infolist()}
+
+
+def _spellings(names: tuple[str, ...], part: str) -> list[str]:
+    return [spelling for name in names for spelling in (f"{name}_{part}", f"{part}_{name}")]
 
 
 def _npz(path: Path, *, test: bool) -> tuple[Array, Array]:
     with zipfile.ZipFile(path) as archive:
-        entries = {one.filename.lower().removesuffix(".npy"): one for one in archive.infolist()}
-        part = "test" if test else "train"
+        entries, part = _arrays_in(archive), "test" if test else "train"
 
         def array(names: tuple[str, ...]) -> Array:
-            spellings = [*(s for n in names for s in (f"{n}_{part}", f"{part}_{n}")), *names]
+            spellings = [*_spellings(names, part), *names]
             entry = next((entries[name] for name in spellings if name in entries), None)
             if entry is None:
                 known = ", ".join(list(entries)[:20])
@@ -108,10 +136,10 @@ def _labels_beside(images: Path) -> Path:
         return re.sub(r"idx\d|\.gz$|\W|_", "", path.name.lower())
 
     wanted = plain(images).replace("images", "labels")
-    found = [one for one in images.parent.iterdir() if plain(one) == wanted != plain(images)]
+    found = [one for one in _listed(images.parent) if plain(one) == wanted != plain(images)]
     if not found:
         raise ValueError("no file beside it has the same name with 'labels' for 'images'")
-    return min(found)
+    return found[0]
 
 
 def _labels(y: Array, count: int) -> Labels:

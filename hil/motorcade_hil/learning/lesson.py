@@ -125,9 +125,9 @@ class Lesson:
         if path is None:
             return {}
         rng = np.random.default_rng([self._stage.scenario.seed, *b"learning"])
-        x, labels = files.read(path)
+        _, labels = files.read(path)
         rows, held_out = np.arange(len(labels)), DataSettings(path=path, test=True)
-        if np.array_equal(x, files.read(path, test=True)[0]):
+        if not files.has_test_part(path):
             kept, rows = np.split(rng.permutation(rows), [round(HELD_OUT_SHARE * len(rows))])
             held_out = DataSettings(path=path, rows=tuple(kept.tolist()))
         sizes = rng.integers(*settings.held, len(members), endpoint=True).tolist()

@@ -1,5 +1,8 @@
+import contextlib
 import gzip
+import itertools
 import struct
+import zipfile
 
 import numpy as np
 import pytest
@@ -56,6 +59,33 @@ def test_idx_by_file_or_by_folder(tmp_path, name):
     (tmp_path / name.format("labels", "1")).write_bytes(squeeze(idx(Y)))
     assert_read(tmp_path / name.format("images", "3"))
     assert_read(tmp_path)
+
+
+def test_idx_among_what_archives_and_macs_leave_beside_it(tmp_path):
+    for name, array in (("train-images{}idx3-ubyte", X), ("train-labels{}idx1-ubyte", Y)):
+        (tmp_path / name.format(".")).write_bytes(idx(array))
+        (tmp_path / f"._{name.format('.')}").write_bytes(b"\0\5\x16\7")
+        (tmp_path / name.format("-")).mkdir()
+    assert_read(tmp_path)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_any_damage_to_an_npz_is_refused_or_harmless(tmp_path, save):
+    save(tmp_path / "data.npz", x=X[:, 0, 0, :2], y=Y)
+    whole = (tmp_path / "data.npz").read_bytes()
+    for at, flip in itertools.product(range(len(whole)), (1, 0x40)):
+        path = tmp_path / f"{at}-{flip}.npz"
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ flip]) + whole[at + 1 :])
+        with contextlib.suppress(InputError):
+            assert_read(path, X[:, 0, 0, :2])
+
+
+def test_an_npz_whose_header_claims_more_than_any_memory_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "data.npz", "w") as archive, archive.open("x.npy", "w") as file:
+        header = {"descr": "u1", "fortran_order": False, "shape": (1 << 60,)}
+        np.lib.format.write_array_header_1_0(file, header)
+    with pytest.raises(InputError, match=r"data\.npz: "):
+        files.read(tmp_path / "data.npz")
 
 
 def test_cifar_by_file_or_by_folder(tmp_path):
