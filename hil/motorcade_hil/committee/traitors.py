@@ -31,7 +31,7 @@ class Traitor:
     def _withholds(self, vehicle: bytes, message: Message) -> None:
         """Talks to one member alone, and that in part, so that the others see less than it."""
         colleagues = self._replica.colleagues()
-        favourite = colleagues[self._replica.log.height % len(colleagues)]
+        favourite = colleagues and colleagues[self._replica.log.height % len(colleagues)]
         if vehicle == favourite and self._rng.random() < 0.7:
             self._send(vehicle, message)
 

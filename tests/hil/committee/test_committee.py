@@ -185,3 +185,10 @@ def test_the_example_leaves_a_sound_ledger_for_each_member(tmp_path, runtime):
     ledgers = sorted((tmp_path / "ledgers").iterdir())
     assert [path.name for path in ledgers] == [f"rsu-{seat}.sqlite" for seat in range(1, 6)]
     assert all(list(read_ledger(path)) for path in ledgers)
+
+
+def test_the_only_member_may_withhold(tmp_path):
+    with yard(tmp_path, members=1, traitors={"m0": "withholds"}) as fleet:
+        fleet.advance(2)
+        assert len(run(fleet, 1)) == 1
+        assert "committee.assigned" not in fleet.status("c0").counters
