@@ -48,7 +48,9 @@ def read_record(kind: type[R], path: Path, mend: str, *, secret: bool = False) -
     try:
         with path.open("rb") as file:
             status = os.fstat(file.fileno())
-            content = file.read(min(status.st_size, MAX_RECORD_BYTES))
+            if status.st_size > MAX_RECORD_BYTES:
+                raise InputError(f"{path}: over the limit of {MAX_RECORD_BYTES >> 20} MiB; {mend}")
+            content = file.read(status.st_size)
         if secret and status.st_mode & 0o007:
             raise InputError(f"{path}: other users can get at this key; run chmod 600 on it")
         return msgspec.json.decode(content.decode("utf-8-sig"), type=kind)
