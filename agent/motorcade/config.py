@@ -20,9 +20,7 @@ class Config(NodeSettings, frozen=True, kw_only=True):
     """Paths are relative to the file."""
 
     identity: Path
-    profile: settings.Reference | None = (
-        None  # a shipped one's name, or a .toml file; it gives defaults
-    )
+    profile: settings.Reference | None = None  # a shipped one's name, or a .toml file
     socket: Path = field(default_factory=local_api.default_socket)
     socket_group: str | None = None  # whose members may use the socket, besides the agent's user
     state_dir: Path | None = None  # by default the user's own, with a folder for each identity

@@ -55,7 +55,7 @@ def locate(name_or_path: str | Path, directory: Path = Path()) -> Path:
     """The file of a shipped profile, or a `.toml` file relative to `directory`."""
     name = str(name_or_path).lower()
     if name.endswith(".toml"):
-        return (directory / Path(name_or_path).expanduser()).absolute()
+        return settings.located(name_or_path, directory)
     if name not in names():
         raise InputError(settings.unknown("profile", str(name_or_path), names()))
     return DIRECTORY / f"{name}.toml"

@@ -37,7 +37,7 @@ def test_paths_in_ones_own_profile_are_relative_to_it(tmp_path):
     [
         ('profile = "pi-4"', "", r"agent.toml: unknown profile 'pi-4'; did you mean 'pi4'"),
         ("profile = 4", "", r"agent.toml: profile: Expected a path"),
-        ('profile = "pi4"\ncompute = 3', "", r"agent.toml: compute: Expected `object"),
+        ('profile = "pi4"\ncompute = 3', "", r"agent.toml: compute: Expected a table"),
         ('profile = "pi4"\ncompute.warm_c = 90', "", r"warm_c \(90\) must be below hot_c"),
         ('profile = "own.toml"', "compute.worker = 1", r"own.toml: \[compute\]: unknown key"),
         ('profile = "own.toml"', "format = 2", r"own.toml: format: "),

@@ -37,3 +37,35 @@ def test_a_key_given_twice_is_refused(config):
     config.write_text('identity = "a"\nIDENTITY = "b"')
     with pytest.raises(InputError, match="twice"):
         load_config(config)
+
+
+def test_set_replaces_a_key_whatever_its_case(config):
+    assert not load_config(config, ["Offload.Local-First=false"]).offload.local_first
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_name(config):
+    assert load_config(config, ["identity=~no-user"]).identity == Path.cwd() / "~no-user"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "needs the key `identity`"),
+        ('[compute]\nidentity = "car"', r"\[compute\]: .* it goes above the first \[table\]"),
+        ('policy = "local"', r"'policy' here; it goes .*under \[offload\]"),
+        ("identity = car", r"line 1, column 12\); text needs quotes"),
+        ('gnss.fixed_position = "48, 11"', r"Expected a list in \[ \], got text in quotes"),
+        ('identity = "a\\u0000"', "identity: Expected a path"),
+        ("identity = " + "9" * 5000, "not valid TOML"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_slip_is_named_in_the_words_of_toml(config, text, words):
+    config.write_text(text)
+    with pytest.raises(InputError, match=words):
+        load_config(config)
+
+
+def test_an_endless_file_is_refused():
+    with pytest.raises(InputError, match="larger than"):
+        load_config(Path("/dev/zero"))
