@@ -25,6 +25,10 @@ class TaskError(MotorcadeError):
         self.reason = reason
         self.server = server
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """So that it can leave an application's process pool."""
+        return type(self), (str(self), self.reason, self.server)
+
 
 class NoServerError(TaskError):
     """Neither this vehicle nor any candidate has the service."""

@@ -26,3 +26,15 @@ def resolve(reference: str) -> object:
             del sys.modules[source]
             raise
     return getattr(module, name) if name else module
+
+
+def describe(error: BaseException) -> str:
+    """An error of such code in one line, with the last line of the user's own that it passed."""
+    ours = (os.path.dirname(__file__) + os.sep, os.path.dirname(os.__file__) + os.sep, "<")  # noqa: PTH120
+    place, step = "", error.__traceback__
+    while step is not None:
+        file = step.tb_frame.f_code.co_filename
+        if not (file.startswith(ours) or "-packages" in file):
+            place = f" ({file}:{step.tb_lineno})"
+        step = step.tb_next
+    return f"{type(error).__name__}: {error}{place}"

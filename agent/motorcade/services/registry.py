@@ -24,6 +24,8 @@ class Service:
     def __init__(
         self, function: Function, name: str | None, version: int | str, load: Function | None
     ) -> None:
+        if not callable(function):
+            raise TypeError(f"name a service by keyword: @motorcade.service(name={function!r})")
         name = name or function.__name__
         for word, limit in ((name, MAX_NAME), (str(version), MAX_VERSION)):
             if (
@@ -93,8 +95,8 @@ def load_services(names: Iterable[str]) -> dict[str, Service]:
             declared = [member for member in members if isinstance(member, Service)]
             for one in declared:
                 one.load()
-        except Exception as error:  # noqa: BLE001
-            raise InputError(f"service {name}: {type(error).__name__}: {error}") from None
+        except (Exception, SystemExit) as error:  # noqa: BLE001
+            raise InputError(f"service {name}: {references.describe(error)}") from None
         if not declared:
             raise InputError(f"service {name}: nothing there is decorated with @motorcade.service")
         for one in declared:

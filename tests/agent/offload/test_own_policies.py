@@ -19,6 +19,14 @@ class Farthest(Policy):
 
 class Mute(Policy):
     pass
+
+class Loose(Farthest):
+    class Options:
+        rate: float = 1.0
+
+class Clumsy(Farthest):
+    def __init__(self, options, rng):
+        self.rate = options.rate
 """
 
 
@@ -49,6 +57,8 @@ def test_a_policy_is_found_by_file_module_or_entry_point(tmp_path, monkeypatch, 
         ("farthest.py:Nearest", "", "has no attribute 'Nearest'"),
         ("farthest.py:Choice", "", "not a subclass"),
         ("farthest.py:Mute", "", "has no method choose"),
+        ("farthest.py:Loose", "", "Options must extend"),
+        ("farthest.py:Clumsy", "", r"no attribute 'rate' \(.*farthest.py:17\)"),
         ("absent.py:Any", "", "No such file"),
         ("broken.py:Any", "", "SyntaxError.*line 1"),
         ("lto-ata", "options.betta = 1", "did you mean 'beta'"),

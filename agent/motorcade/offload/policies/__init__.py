@@ -38,11 +38,13 @@ def find_policy(name: str) -> type[Policy]:
     try:
         kind = references.resolve(reference)
     except (Exception, SystemExit) as error:  # noqa: BLE001
-        raise InputError(f"offload.policy: {name}: {type(error).__name__}: {error}") from None
+        raise InputError(f"offload.policy: {name}: {references.describe(error)}") from None
     if not (isinstance(kind, type) and issubclass(kind, Policy)):
         raise InputError(f"offload.policy: {name} is not a subclass of {Policy.__module__}.Policy")
     if kind.choose is Policy.choose:
         raise InputError(f"offload.policy: {name} has no method choose(self, situation)")
+    if not hasattr(kind.Options, "__struct_fields__"):
+        raise InputError(f"offload.policy: {name}: Options must extend motorcade.settings.Settings")
     return kind
 
 
@@ -53,7 +55,7 @@ def make_policy(offload: OffloadSettings, rng: random.Random) -> Policy:
     except InputError as error:
         raise InputError(f"policy {name}: {error}") from None
     except Exception as error:  # noqa: BLE001
-        raise InputError(f"offload.policy: {name}: {type(error).__name__}: {error}") from None
+        raise InputError(f"offload.policy: {name}: {references.describe(error)}") from None
 
 
 def _installed(name: str) -> str:
