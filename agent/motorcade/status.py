@@ -67,3 +67,15 @@ class Status(Struct, frozen=True):
     decision: Decision | None = None
     committee: dict[str, Any] | None = None
     shell: dict[str, dict[str, Any]] = {}
+
+    def why_unserved(self, service: str) -> str:
+        """For a person who was told that nobody serves it."""
+        known = set(self.capacity.services)
+        for near in self.neighbours:
+            known.update(near.services)
+            if any(service in (one, one.partition("@")[0]) for one in near.services):
+                but = f", but is no candidate: {near.objection}" if near.objection else ""
+                return f"{near.name or near.id[:8]} has it{but}"
+        if not self.neighbours:
+            return self.why_silent or "no neighbour is heard"
+        return f"in reach: {' '.join(sorted(known)[:40]) or 'no service'}"

@@ -173,6 +173,10 @@ def test_submit_from_a_shell(yard):
     assert json.loads(done.stdout)["value"] == [1]
     done = command("motorcade", "submit", "misbehave", "--value", "1", "--config", config)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    done = command("motorcade", "submit", "echo", "--value", "9" * 30, "--config", config)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    typo = "submit", "ecko", "--value", "1", "--give-up-s", "0.3", "--config", config
+    assert "; in reach: " in command("motorcade", *typo).stderr
 
 
 def test_an_onnx_model_serves_under_its_files_hash(tmp_path):

@@ -1,21 +1,17 @@
 """`motorcade doctor`."""
 
 import argparse
-import asyncio
-import logging
 import os
 import pwd
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import msgspec
-
-from motorcade.config import Config, load_config
-from motorcade.doctor import trials
-from motorcade.doctor.examination import examine
-from motorcade.doctor.finding import Finding
 from motorcade.errors import InputError
 from motorcade.installation import layout
-from motorcade.runtime.identity_files import KEY
+
+if TYPE_CHECKING:
+    from motorcade.config import Config
+    from motorcade.doctor.finding import Finding
 
 MAX_SECONDS = 3600
 
@@ -34,6 +30,12 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    import asyncio
+    import logging
+
+    from motorcade.config import load_config
+    from motorcade.runtime.identity_files import KEY
+
     if not 0 < args.seconds <= MAX_SECONDS:
         raise InputError(f"--seconds: expected more than 0 and at most {MAX_SECONDS}")
     if args.config == layout.CONFIG and not os.access(args.config, os.R_OK):
@@ -62,8 +64,13 @@ def _become_owner_of(key: Path) -> None:
         os.setuid(owner)
 
 
-async def _report(config: Config, args: argparse.Namespace) -> list[Finding]:
-    def shown(finding: Finding) -> Finding:
+async def _report(config: "Config", args: argparse.Namespace) -> list["Finding"]:
+    import msgspec
+
+    from motorcade.doctor import trials
+    from motorcade.doctor.examination import examine
+
+    def shown(finding: "Finding") -> "Finding":
         print(msgspec.json.encode(finding).decode() if args.json else _text(finding), flush=True)
         return finding
 
@@ -73,7 +80,7 @@ async def _report(config: Config, args: argparse.Namespace) -> list[Finding]:
     return findings
 
 
-def _text(finding: Finding) -> str:
+def _text(finding: "Finding") -> str:
     verdict = "FAIL" if finding.verdict == "fail" else finding.verdict
     mend = f"\n{'->':>20} " + finding.mend.replace("\n", "\n" + " " * 21) if finding.mend else ""
     return f"{verdict:<5} {finding.check:<11} {finding.detail}{mend}"

@@ -4,19 +4,13 @@ import argparse
 import os
 from pathlib import Path
 
-from motorcade import profiles
-from motorcade.config import Config
 from motorcade.errors import InputError
-from motorcade.installation import layout, steps, texts
-from motorcade.runtime.identity_files import CERTIFICATE, check_name, load_identity, read_request
-from motorcade.settings import Table
-from motorcade.wire.identity import short_hash
+from motorcade.installation import layout
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     first = parser.add_argument_group(f"the first time, for {layout.CONFIG}")
-    known = ", ".join(profiles.names())
-    first.add_argument("--profile", help=f"{known} or a .toml file (default: this board's)")
+    first.add_argument("--profile", help="such as pi4, or a .toml file (default: this board's)")
     first.add_argument("--broker", metavar="URL", help="such as mqtts://192.168.4.1")
     first.add_argument("--gnss", metavar="SOURCE", help="a serial device, or gpsd://")
     first.add_argument("--position", type=float, nargs=2, metavar=("LAT", "LON"), help="if fixed")
@@ -34,11 +28,16 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from motorcade import profiles
+    from motorcade.installation import steps, texts
+    from motorcade.runtime import identity_files as files
+    from motorcade.wire.identity import short_hash
+
     steps.require_root()
     if not layout.PROGRAM.exists():
         raise InputError(f"{layout.PROGRAM} is missing; run `sudo python3 deploy/install.py`")
     if args.name is not None:
-        check_name(args.name)
+        files.check_name(args.name)
     for user in args.allow or ():
         if not steps.has_user(user):
             raise InputError(f"--allow {user}: no such user")
@@ -54,20 +53,27 @@ def run(args: argparse.Namespace) -> None:
     print(f"Installed with {layout.CONFIG}. Profile: {profile.description or 'none'}.")
     if clients:
         print(f"From the next login, {', '.join(clients)} can submit tasks and see the status.")
-    _advise_on_can(config, profile)
-    if not (config.identity / CERTIFICATE).exists():
-        public_key, asked = read_request(request)
+    interface, system = texts.socketcan_interface(config.can), profile.system
+    if interface and system.boot_lines and not Path("/sys/class/net", interface).exists():
+        print(f"There is no {interface} yet. For a CAN hat, add to {system.boot_file} and reboot:")
+        print(*(f"    {line}" for line in system.boot_lines), sep="\n")
+    if not (config.identity / files.CERTIFICATE).exists():
+        public_key, asked = files.read_request(request)
         print(f"{asked.name} {short_hash(public_key).hex()} is not enrolled yet.")
         print(f"Take {request} to `motorcade-broker enroll`, bring back what that writes, and run:")
         print("    sudo motorcade install --certificates DIR")
     elif steps.is_booted():
         steps.restart()
-        print(f"{load_identity(config.identity).name} is running. Next: sudo motorcade doctor")
+        print(
+            f"{files.load_identity(config.identity).name} is running. Next: sudo motorcade doctor"
+        )
     else:
         print("The agent starts at the next boot.")
 
 
-def _chosen(args: argparse.Namespace) -> Table:
+def _chosen(args: argparse.Namespace) -> dict[str, object]:
+    from motorcade import profiles
+
     profile = args.profile
     if profile is not None and (path := profiles.locate(profile)).parent != profiles.DIRECTORY:
         profile = str(path)
@@ -80,12 +86,5 @@ def _chosen(args: argparse.Namespace) -> Table:
     return _given(chosen)
 
 
-def _given(table: Table) -> Table:
+def _given(table: dict[str, object]) -> dict[str, object]:
     return {key: value for key, value in table.items() if value}
-
-
-def _advise_on_can(config: Config, profile: profiles.Profile) -> None:
-    interface, system = texts.socketcan_interface(config.can), profile.system
-    if interface and system.boot_lines and not Path("/sys/class/net", interface).exists():
-        print(f"There is no {interface} yet. For a CAN hat, add to {system.boot_file} and reboot:")
-        print(*(f"    {line}" for line in system.boot_lines), sep="\n")

@@ -1,12 +1,8 @@
 """`motorcade status`."""
 
 import argparse
-import asyncio
 
-import msgspec
-
-from motorcade.commands import agent_socket, status_text
-from motorcade.runtime.status_query import ask_status
+from motorcade.commands import agent_socket
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,6 +11,13 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    import asyncio
+
+    import msgspec
+
+    from motorcade.commands import status_text
+    from motorcade.runtime.status_query import ask_status
+
     status = asyncio.run(ask_status(agent_socket.find(args)))
     if args.json:
         print(msgspec.json.encode(status).decode())

@@ -10,7 +10,7 @@ from motorcade.status import Neighbour, Status
 
 def overview(status: Status) -> list[tuple[str, str]]:
     """Labels and their text."""
-    return [(label, _printable(text)) for label, text in _facts(status)]
+    return [(label, printable(text)) for label, text in _facts(status)]
 
 
 def neighbours(status: Status) -> list[str]:
@@ -110,9 +110,9 @@ def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
     if not rows:
         return []
     widths = [max(map(len, column)) for column in zip(head, *rows, strict=True)]
-    return [_printable("  ".join(map(str.ljust, row, widths)).rstrip()) for row in (head, *rows)]
+    return [printable("  ".join(map(str.ljust, row, widths)).rstrip()) for row in (head, *rows)]
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A beacon's words are anyone's, and must not steer the terminal."""
     return "".join(letter if letter.isprintable() else "?" for letter in text)

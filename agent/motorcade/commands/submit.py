@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from motorcade.commands import agent_socket
-from motorcade.errors import InputError
+from motorcade.errors import InputError, MotorcadeError, NoServerError
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,14 +26,23 @@ def run(args: argparse.Namespace) -> None:
     import msgspec
 
     from motorcade.client import BlockingClient
+    from motorcade.commands.status_text import printable
+    from motorcade.runtime.status_query import reachable
 
     value = _input(args)
-    with BlockingClient(agent_socket.find(args)) as client:
+    with BlockingClient(reachable(agent_socket.find(args))) as client:
         limits = {name: getattr(args, name) for name in ("deadline_s", "give_up_s", "budget")}
-        result = client.run(args.service, value, confirm=args.confirm, **limits)
+        try:
+            result = client.run(args.service, value, confirm=args.confirm, **limits)
+        except NoServerError as error:
+            why = printable(client.status().why_unserved(args.service))
+            raise MotorcadeError(f"{error}; {why}") from None
     shown = result if args.json else result.value
     if not isinstance(shown, bytes):
-        print(msgspec.json.encode(shown, enc_hook=lambda array: array.tolist()).decode())
+        try:
+            print(msgspec.json.encode(shown, enc_hook=lambda array: array.tolist()).decode())
+        except (TypeError, AttributeError):
+            raise MotorcadeError("the result does not fit JSON; use motorcade.Client") from None
     elif sys.stdout.isatty():
         print(shown.hex())
     else:
@@ -45,12 +54,16 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _input(args: argparse.Namespace) -> object:
+    from motorcade import values
     from motorcade.wire.tasks import MAX_TASK_BYTES
 
     if args.value is None:
         with sys.stdin.buffer if args.file == "-" else Path(args.file).open("rb") as file:
             return file.read(MAX_TASK_BYTES + 1)
     try:
-        return json.loads(args.value)
-    except ValueError as error:
+        values.encode(value := json.loads(args.value))
+    except json.JSONDecodeError as error:
         raise InputError(f"--value: not JSON ({error}); text needs quotes: '\"text\"'") from None
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"--value: {error}") from None
+    return value

@@ -1,21 +1,10 @@
 """`motorcade top`: the status, live. It outlasts a restart of the agent."""
 
 import argparse
-import asyncio
-import curses
 import sys
-import textwrap
-from contextlib import suppress
-from pathlib import Path
 
-from motorcade.commands import agent_socket, status_text
-from motorcade.errors import AgentUnavailableError, InputError
-from motorcade.runtime.status_query import ask_status
-from motorcade.status import Status
-
-REFRESH_MS = 500
-
-Line = tuple[str, int]  # with its curses attributes
+from motorcade.commands import agent_socket
+from motorcade.errors import InputError
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,52 +12,14 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    import curses
+
+    from motorcade.commands.top_screen import watch
+
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise InputError("top needs a terminal (over SSH, ssh -t); or use `motorcade status`")
     socket = agent_socket.find(args)
     try:
-        curses.wrapper(_watch, socket)
+        curses.wrapper(watch, socket)
     except curses.error as error:
         raise InputError(f"top cannot draw here ({error}); try TERM=xterm") from None
-
-
-def _watch(screen: "curses.window", socket: Path | None) -> None:
-    with suppress(curses.error):  # a serial console can do neither
-        curses.use_default_colors()
-        curses.curs_set(0)
-    screen.timeout(REFRESH_MS)
-    while True:
-        height, width = screen.getmaxyx()
-        try:
-            lines = _layout(asyncio.run(ask_status(socket)), height - 1, width)
-        except AgentUnavailableError as error:
-            lines = [(part, curses.A_BOLD) for part in textwrap.wrap(f"Waiting: {error}", width)]
-        screen.erase()
-        footer = (height - 1, ("q quits", curses.A_DIM))
-        for row, (text, style) in (*enumerate(lines[: height - 1]), footer):
-            with suppress(curses.error):  # the window has just shrunk
-                screen.addstr(row, 0, _cut(text, width), style)
-        if screen.getch() in (ord("q"), ord("Q")):
-            return
-
-
-def _cut(text: str, width: int) -> str:
-    """Marked, so that half a figure does not pass for a whole one."""
-    return text if len(text) <= width else f"{text[: width - 1]}>"
-
-
-def _layout(status: Status, height: int, width: int) -> list[Line]:
-    lines: list[Line] = [
-        (part, curses.A_BOLD if label == "SILENT" else curses.A_NORMAL)
-        for label, text in status_text.overview(status)
-        for part in textwrap.wrap(f"{label:<10} {text}", max(width, 20), subsequent_indent=" " * 11)
-    ]
-    neighbours = status_text.neighbours(status) or ["No neighbours."]
-    tasks = status_text.tasks(status)
-    room = height - len(lines) - 2
-    tasks = tasks[: max(room - len(neighbours), room // 3, 0)]
-    if len(neighbours) > (rows := max(room - len(tasks), 2)):
-        neighbours[rows - 1 :] = [f"{len(neighbours) - rows + 1} more"]
-    for head, *body in filter(None, (neighbours, tasks)):
-        lines += [("", 0), (head.ljust(width), curses.A_REVERSE), *((row, 0) for row in body)]
-    return lines

@@ -2,7 +2,7 @@
 
 import argparse
 
-from motorcade.installation import layout, steps
+from motorcade.installation import layout
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,6 +14,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from motorcade.installation import steps
+
     steps.require_root()
     steps.remove(purge=args.purge)
     fate = "deleted" if args.purge else "kept"

@@ -21,7 +21,7 @@ SERIAL_PATTERNS = ("serial/by-id/*", "ttyACM*", "ttyUSB*", "serial0", "ttyTHS*")
 
 def refusal(check: str, device: Path) -> Finding | None:
     """A finding if the device is there, but this user may not open it."""
-    if not device.exists() or os.access(device, os.R_OK | os.W_OK):
+    if not device.is_char_device() or os.access(device, os.R_OK | os.W_OK):
         return None
     user, owner = pwd.getpwuid(os.geteuid()).pw_name, device.stat()
     if owner.st_gid == 0 or owner.st_mode & 0o060 != 0o060:

@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+import random
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from datetime import datetime, timezone
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -16,6 +18,9 @@ from motorcade.doctor import credentials, devices, trials
 from motorcade.doctor.finding import Finding
 from motorcade.errors import AgentUnavailableError, InputError
 from motorcade.installation import layout, texts
+from motorcade.offload.policies import make_policy
+from motorcade.runtime import metrics
+from motorcade.runtime.committee_file import read_committee
 from motorcade.runtime.condition import Gauges
 from motorcade.runtime.identity_files import load_identity
 from motorcade.runtime.inputs import CanInput, GnssInput
@@ -48,8 +53,7 @@ async def examine(config: Config, listen_s: float) -> AsyncIterator[Finding]:  #
         yield Finding("agent", "fail", str(error), "restart it")
         return
     except AgentUnavailableError:
-        mend = "sudo systemctl start motorcade; if it stops, see journalctl -u motorcade"
-        yield Finding("agent", "warn", "not running", mend if installed else "motorcade run")
+        yield _stopped(identity, installed=installed)
 
     try:
         sensed = _reported(status) if status else await _listen(config, listen_s)
@@ -63,7 +67,7 @@ async def examine(config: Config, listen_s: float) -> AsyncIterator[Finding]:  #
         for finding in credentials.check(identity, clock_s, sensed.utc_s if sensed else None):
             yield finding
         yield await _broker(config, identity, status)
-    for finding in _board(config, profile, installed=installed):
+    for finding in (*_parts(config, identity), *_board(config, profile, installed=installed)):
         yield finding
     if status is None:
         yield await trials.services(config.compute)
@@ -81,6 +85,15 @@ def _profile(profile: profiles.Profile) -> Finding:
         return Finding("profile", "warn", f"{name}, on another board", f'set profile = "{found}"')
     note = "" if profile.measured else " (figures not measured; see --measure)"
     return Finding("profile", "ok", name + note)
+
+
+def _stopped(identity: Identity | None, *, installed: bool) -> Finding:
+    mend = "sudo systemctl start motorcade; if it stops, see journalctl -u motorcade"
+    if identity is None:
+        mend = "it starts with `sudo motorcade install --certificates DIR`"
+    return Finding(
+        "agent", "warn", "not running", mend if installed else "motorcade run --config FILE"
+    )
 
 
 def _running(status: Status, identity: Identity | None) -> Finding:
@@ -160,6 +173,24 @@ def _ignore(*_: object) -> None:
     pass
 
 
+def _parts(config: Config, identity: Identity | None) -> Iterator[Finding]:
+    """What else stops an agent at its start."""
+    checks: dict[str, Callable[[], object]] = {
+        "policy": lambda: make_policy(config.offload, random.Random())
+    }
+    if config.metrics.port:
+        checks["metrics"] = metrics.exporter
+    if config.committee is not None and identity is not None:
+        checks["committee"] = partial(read_committee, config.committee.file, identity.fleet_key)
+    for name, check in checks.items():
+        try:
+            check()
+        except InputError as error:
+            yield Finding(name, "fail", *str(error).rsplit("; ", 1))
+    if config.record.directory and not find_spec("mcap"):
+        yield Finding("record", "fail", "mcap is not installed", "install the [record] extra")
+
+
 def _board(config: Config, profile: profiles.Profile, *, installed: bool) -> Iterator[Finding]:
     state = config.state_dir or local_api.state_home()
     for directory in filter(None, (state, config.record.directory)):
@@ -169,8 +200,9 @@ def _board(config: Config, profile: profiles.Profile, *, installed: bool) -> Ite
         else:
             mend = "beacons and tasks work, but nothing is kept; name a directory on a data disk"
             yield Finding("storage", "warn", f"{directory} cannot be written", mend)
-    named = (config.can.dbc, config.gnss.source, config.profile, *config.compute.services)
-    for path in map(str, named):
+    named = (config.identity, config.profile, config.gnss.source, config.can.source, config.can.dbc)
+    code = (config.offload.policy, *config.compute.services)
+    for path in map(str, (*named, *code, config.committee and config.committee.file)):
         if installed and path.startswith(("/home/", "/root/", "/tmp/")):  # noqa: S108
             mend = f"move it to {layout.HOME}"
             yield Finding("sandbox", "fail", f"the service cannot see {path}", mend)

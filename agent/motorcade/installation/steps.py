@@ -83,6 +83,11 @@ def make_keys(identity: Path, name: str | None) -> Path:
 
 def take_certificates(issued: Path, identity: Path) -> None:
     """Only if they are for this unit's key: a mix-up must not cost it those that it has."""
+    if not (issued / files.CERTIFICATE).exists():
+        raise InputError(
+            f"--certificates {issued}: no {files.CERTIFICATE} there; "
+            "give this unit's own folder, which `enroll` wrote as FLEET/vehicles/NAME"
+        )
     contents = {name: (issued / name).read_bytes() for name in ISSUED}
     files.load_identity(issued, key_directory=identity)
     for name, content in contents.items():

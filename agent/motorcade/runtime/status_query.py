@@ -7,7 +7,7 @@ from pathlib import Path
 from motorcade import local_api
 from motorcade.client import Client
 from motorcade.errors import AgentUnavailableError
-from motorcade.installation.layout import CLIENT_GROUP
+from motorcade.installation.layout import CLIENT_GROUP, CONFIG
 from motorcade.status import Status
 
 ANSWER_TIMEOUT_S = 5.0
@@ -17,13 +17,25 @@ class AgentStuckError(AgentUnavailableError):
     """Something holds the socket, but does not answer."""
 
 
-async def ask_status(socket: Path | None) -> Status:
+def reachable(socket: Path | None) -> Path:
+    """The socket to use; or an error that tells a person how to come by one."""
     path = socket or local_api.default_socket()
-    if path == local_api.SYSTEM_SOCKET and path.exists() and not os.access(path, os.W_OK):
+    if os.access(path, os.W_OK):
+        return path
+    if path == local_api.SYSTEM_SOCKET and path.exists():
         raise AgentUnavailableError(
             f"{path} is for the group {CLIENT_GROUP}: run `sudo usermod -aG {CLIENT_GROUP} $USER` "
             "and log in again"
         )
+    if socket is not None:
+        return path
+    installed = "`sudo motorcade doctor` says why the installed one does not run"
+    advice = installed if CONFIG.exists() else "name one's config with --config, or its --socket"
+    raise AgentUnavailableError(f"no agent answers on {path}; {advice}")
+
+
+async def ask_status(socket: Path | None) -> Status:
+    path = reachable(socket)
     async with Client(path) as client:
         try:
             return await asyncio.wait_for(client.status(), ANSWER_TIMEOUT_S)

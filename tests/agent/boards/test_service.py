@@ -122,6 +122,8 @@ def test_the_provisioning_page_installs_a_board_that_upgrades_and_uninstalls(boa
     broker_tool("enroll", tmp_path / "fleet", "other")
     mixed_up = f"motorcade install --certificates {tmp_path}/fleet/vehicles/other"
     assert "issued for another key" in board(mixed_up, 2)
+    assert "own folder" in board(f"motorcade install --certificates {tmp_path}/fleet", 2)
+    assert "unknown extra" in board("python3 motorcade/deploy/install.py --extras metrcs", 2)
 
     board("motorcade uninstall")
     board("test ! -e /opt/motorcade; ! ls /etc/systemd/system/*/ /usr/local/bin | grep motorcade")

@@ -43,6 +43,8 @@ def test_every_fault_is_found_in_one_go_with_its_mend(yard):
         can={"source": "socketcan:nocan0", "j1939": True},
         broker={"url": f"mqtt://127.0.0.1:{free_port()}"},
         compute={"services": ["no_such_module"], "memory_mb": 1 << 24},
+        offload={"policy": "lto_ata"},
+        committee={"file": "no-committee.json"},
     )
     found = doctor(config)
     assert re.match(r"fail: .*No such file.*plug the receiver in", found["position"])
@@ -50,6 +52,16 @@ def test_every_fault_is_found_in_one_go_with_its_mend(yard):
     assert re.match(r"fail: .*refused -> start a broker", found["broker"])
     assert re.match(r"fail: .*no_such_module", found["services"])
     assert "lower compute.workers" in found["memory"]
+    assert re.match(r"fail: .* -> did you mean 'lto-ata'", found["policy"])
+    assert re.match(r"fail: .*no-committee.json", found["committee"])
+
+
+def test_a_log_that_cannot_be_written_is_no_fault_of_permission(tmp_path, monkeypatch):
+    (log := tmp_path / "drive.log").touch()
+    monkeypatch.setattr(os, "access", lambda *_: False)  # root may write anything
+    seen = {"source": str(log), "state": "ended", "last_error": None, "advice": None}
+    finding = devices.can_data(seen)
+    assert (finding.verdict, finding.detail) == ("warn", f"{log}: the log has ended")
 
 
 def test_a_mute_serial_port_and_a_missing_certificate(yard):

@@ -72,6 +72,14 @@ def test_status_and_top_show_tasks_and_why_a_neighbour_is_no_candidate(yard, pro
     wait_for(lambda: "ended 0" in screen())
 
 
+@pytest.mark.parametrize("words", [["status"], ["submit", "echo", "--value", "1"]])
+def test_a_command_that_finds_no_agent_says_where_to_look(words, tmp_path, monkeypatch):
+    monkeypatch.setenv("MOTORCADE_SOCKET", str(tmp_path / "none.sock"))
+    done = command("motorcade", *words)
+    assert done.returncode == 1
+    assert "--config" in done.stderr or "motorcade doctor" in done.stderr
+
+
 def test_top_without_a_terminal_points_to_status():
     done = command("motorcade", "top")
     assert done.returncode == 2
