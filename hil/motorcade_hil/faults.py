@@ -20,6 +20,7 @@ Kind = Literal[
     "crash",
     "broker-restart",
 ]
+Names = str | int | tuple[str | int, ...]  # or shell patterns; many traces number their vehicles
 BROKER_DOWN_S = 1.0
 _ON_FRAMES = ("loss", "duplication", "reordering")
 _OWN_KEYS = {"share": _ON_FRAMES, "delay_s": ("reordering",), "step_s": ("clock-step",)}
@@ -31,7 +32,7 @@ class Fault(Settings, frozen=True, kw_only=True):
     kind: Kind
     at_s: NonNegative = 0.0
     duration_s: Positive | None = None  # to the end of the run; a broker is back after a second
-    vehicles: str | tuple[str, ...] | None = None  # all of them
+    vehicles: Names | None = None  # all of them
     area: tuple[float, float, float, float] | None = None  # only while within; as in [trace]
     share: Share | None = None  # of frames
     delay_s: Positive | None = None  # the most by which a reordered frame is held back

@@ -10,12 +10,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+import msgspec
 import numpy as np
 
 from motorcade import settings, values
 from motorcade.client import Result, result_of
-from motorcade.errors import AgentUnavailableError, InputError
+from motorcade.errors import AgentUnavailableError, InputError, MotorcadeError, NoServerError
 from motorcade.jobs import Outcome, Submission
+from motorcade.learning.settings import SERVICE
 from motorcade.offload.policies import make_policy
 from motorcade.status import Status
 from motorcade.timers import Timers
@@ -28,7 +30,7 @@ from motorcade_hil.results.summary import Results, TaskRecord, summarise
 from motorcade_hil.road import TICK_S, Road
 from motorcade_hil.runtimes import make_runtime
 from motorcade_hil.runtimes.runtime import Stage
-from motorcade_hil.scenario import Scenario
+from motorcade_hil.scenario import MAX_DURATION_S, Scenario
 
 LEAD_IN_S = 0.5  # before anything counts, the vehicles on the road have heard each other
 
@@ -38,8 +40,8 @@ T = TypeVar("T")
 class Task:
     """A task that a test submitted."""
 
-    def __init__(self, fleet: "Fleet", record: TaskRecord) -> None:
-        self._fleet, self._record = fleet, record
+    def __init__(self, fleet: "Fleet", record: TaskRecord, service: str) -> None:
+        self._fleet, self._record, self._service = fleet, record, service
 
     @property
     def done(self) -> bool:
@@ -51,7 +53,13 @@ class Task:
             self._fleet.advance(0.01)
         if self._record.outcome is None:
             raise AgentUnavailableError(f"{self._record.vehicle} went down before it answered")
-        return result_of(self._record.outcome)
+        try:
+            return result_of(self._record.outcome)
+        except NoServerError as error:
+            with contextlib.suppress(MotorcadeError):  # it has left, or the run has finished
+                why = self._fleet.status(self._record.vehicle).why_unserved(self._service)
+                error.args = (f"{error}; {why}",)
+            raise
 
 
 class Fleet:
@@ -78,6 +86,8 @@ class Fleet:
         self.vehicles = [station.name for station in planned]
         self._numbers = {name: number for number, name in enumerate(self.vehicles)}
         self._recorded = workload.read_recorded(scenario.tasks.recorded)
+        self._unasked = {name for station in planned for name in station.board.service_s}
+        self._unasked.discard(SERVICE.partition("@")[0])  # whose jobs are no tasks
         self._records: list[TaskRecord] = []
         self._results: Results | None = None
         self.onlooker: Onlooker | None = None
@@ -85,6 +95,8 @@ class Fleet:
         self._began_s = time.monotonic()
         for index, fault in enumerate(scenario.fault):
             self._timers.at(fault.at_s, self._begin, self._aim(fault, f"fault[{index}].vehicles"))
+            if fault.at_s >= self.duration_s:
+                self.stage.notes.append(f"fault[{index}] is due only after the run's end")
         if dropped := ", ".join(f"{n:,} {why}" for why, n in self._trace.dropped.items()):
             self.stage.notes.append(f"cleaning took points out of the trace: {dropped}")
         if self.duration_s > self._trace.duration_s + 1:
@@ -133,13 +145,17 @@ class Fleet:
     def advance(self, seconds: float) -> None:
         if self._results is not None:
             raise RuntimeError("this run has finished")
-        end_s = self.now_s + seconds
+        if not -1e-6 < seconds <= MAX_DURATION_S:  # `at_s - now_s` may round to below zero
+            raise InputError(f"advance: expected 0 to {MAX_DURATION_S} seconds, got {seconds}")
+        end_s = self.now_s + max(seconds, 0.0)
         if self.lesson is not None:
             self.lesson.run_until(self.runtime, end_s)
         self.runtime.run_until(end_s)
 
     def wait_until(self, condition: Callable[[], T], within_s: float = 10.0) -> T:
         """Advance until `condition()` is true, and give its value; or raise TimeoutError."""
+        if not callable(condition):
+            raise InputError("wait_until: give a function, as in wait_until(lambda: ...)")
         end_s = self.now_s + within_s
         while not (value := condition()):
             if self.now_s >= end_s:
@@ -158,20 +174,30 @@ class Fleet:
 
     def submit(self, vehicle: str, service: str, value: object, **limits: Any) -> Task:  # noqa: ANN401
         """Submit a task on a vehicle, with the keywords of `motorcade.Client.run`."""
-        submission = Submission(service, values.encode(value), **limits)
-        return Task(self, self._submit(self._running(vehicle), submission, synthetic=False))
+        asked = msgspec.structs.asdict(Submission(service, values.encode(value), **limits))
+        try:  # as an agent's socket would
+            submission = msgspec.msgpack.decode(values.encode(asked), type=Submission)
+        except msgspec.ValidationError as error:
+            raise InputError(f"submit: {str(error).replace('$.', '')}") from None
+        record = self._submit(self._running(vehicle), submission, synthetic=False)
+        return Task(self, record, service)
 
     def status(self, vehicle: str) -> Status:
-        """What a vehicle knows: its pose, neighbours and counters."""
+        """What a vehicle knows: its pose, neighbours and counters. Every neighbour is named."""
         status = self.runtime.status(self._running(vehicle))
         if status is None:
             raise AgentUnavailableError(f"the agent of {vehicle} does not answer")
-        return status
+        numbers = self.stage.air.stations
+        named = [
+            near
+            if (number := numbers.get(bytes.fromhex(near.id))) is None
+            else msgspec.structs.replace(near, name=self.vehicles[number])
+            for near in status.neighbours
+        ]
+        return msgspec.structs.replace(status, neighbours=named)
 
     def is_running(self, vehicle: str) -> bool:
-        if vehicle not in self._numbers:
-            raise InputError(settings.unknown("vehicle", vehicle, self.vehicles))
-        return bool(self._road.up[self._numbers[vehicle]])
+        return bool(self._road.up[self._number(vehicle)])
 
     def finish(self) -> Results:
         """End the run now: submit nothing more, let every task end, and stop the fleet."""
@@ -179,6 +205,9 @@ class Fleet:
             sim_s = min(max(self.now_s, 0.0), self.duration_s)
             self._ended = True
             self._count(False)
+            self.stage.notes += [
+                f"service_s has {name!r}, which no task asked for" for name in sorted(self._unasked)
+            ]
             while self._road.busy.any():
                 self.advance(TICK_S)
             if self.stage.committee is not None and not self.stage.invalid:
@@ -202,10 +231,16 @@ class Fleet:
             on_step(self)
         return self.finish()
 
+    def _number(self, vehicle: str) -> int:
+        if (name := str(vehicle)) not in self._numbers:
+            raise InputError(settings.unknown("vehicle", name, self.vehicles))
+        return self._numbers[name]
+
     def _running(self, vehicle: str) -> int:
-        if not self.is_running(vehicle):
-            raise AgentUnavailableError(f"{vehicle} is not on the road at {self.now_s:.1f} s")
-        return self._numbers[vehicle]
+        if self._road.up[number := self._number(vehicle)]:
+            return number
+        why = "has no power" if self._faults.hit_by("crash")[number] else "is not on the road"
+        raise AgentUnavailableError(f"{vehicle} {why} at {self.now_s:.1f} s")
 
     def _count(self, counting: bool) -> None:  # noqa: FBT001
         self.stage.air.tally.counting = counting and not self._ended
@@ -237,6 +272,7 @@ class Fleet:
             self._records.append(record)
         if self.onlooker is not None:
             self.onlooker.on_task(station, record, submission)
+        self._unasked.discard(submission.service.partition("@")[0])
         self._road.busy[station] += 1
         self.runtime.submit(station, submission, on_outcome)
         return record

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from motorcade.errors import InputError, MotorcadeError
 from motorcade_hil.errors import InvalidRunError
 
 if TYPE_CHECKING:
@@ -78,6 +79,8 @@ class FleetStarter:
         if self._fleet is not None:
             raise RuntimeError("this test has started its fleet already")
         options, here = self._request.config.option, self._request.path.parent
+        if not all(isinstance(one, str) for one in overrides):
+            raise InputError('start: an override is text, such as "radio.model=shannon"')
         changes = [*overrides, *options.fleet_set]
         if options.fleet_runtime:
             changes.append(f"fleet.runtime={options.fleet_runtime}")
@@ -105,12 +108,15 @@ class FleetStarter:
     def conclude(self) -> list[str]:
         """Finish the run, write its directory, and give what failed. An invalid run ends here."""
         from motorcade_hil.results import directory
+        from motorcade_hil.results.headline import as_text
 
         if self._fleet is None:
             return []
         results = self._fleet.finish()
         directory.write(self.out, results)
         summary, properties = results.summary, self._request.node.user_properties
+        figures = as_text(summary, ("report", str(self.out / "report.html")))
+        self._request.node.add_report_section("call", "motorcade", figures)
         for board in summary.get("boards", ()):
             properties.append((f"motorcade_log.{board['name']}", str(self.out / board["log"])))
         if summary["invalid"]:
@@ -142,14 +148,27 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     starter = item.stash.get(_STARTER, None)
     if starter is None:
         return (yield)
-    item.add_report_section("call", "motorcade", f"run directory: {starter.out}")
     try:
         yield
-    except (Exception, pytest.fail.Exception):
+    except (Exception, pytest.fail.Exception) as error:
+        if isinstance(error, MotorcadeError | TimeoutError) and not item.config.option.fulltrace:
+            _end_at_the_users_line(error)
         # The test's own failure is the one to show, unless the run was invalid.
         with contextlib.suppress(Exception):
-            item.add_report_section("call", "motorcade failures", "\n".join(starter.conclude()))
+            starter.conclude()
         raise
     if failures := starter.conclude():
         pytest.fail("\n".join(failures), pytrace=False)
     return None
+
+
+def _end_at_the_users_line(error: Exception) -> None:
+    """Its message says it all, and pages of the harness's source would bury that."""
+    last, step = None, error.__traceback__
+    while step is not None:
+        package = step.tb_frame.f_globals.get("__name__", "").partition(".")[0]
+        if package not in {"motorcade", "motorcade_hil"}:
+            last = step
+        step = step.tb_next
+    if last is not None:
+        last.tb_next = None

@@ -14,7 +14,7 @@ from motorcade.settings import NonNegative, Positive, Reference, Settings, Share
 from motorcade.vehicle.settings import CanSettings, Latitude, Longitude
 from motorcade_hil.bench.settings import BenchSettings, ContainerSettings
 from motorcade_hil.committee.settings import CommitteeScenario
-from motorcade_hil.faults import Fault
+from motorcade_hil.faults import Fault, Names
 from motorcade_hil.learning.settings import LessonSettings
 from motorcade_hil.radio import MeasureSettings, RadioSettings
 from motorcade_hil.results.expectations import Expectations
@@ -54,7 +54,7 @@ class Unit(_Drawn, frozen=True, kw_only=True):
 class Group(Unit, frozen=True, kw_only=True):
     """A [[fleet.group]]. With neither `ids` nor `share`, it takes the vehicles that are left."""
 
-    ids: str | tuple[str, ...] | None = None
+    ids: Names | None = None
     share: Share | None = None
     tasks_per_s: Annotated[float, Meta(ge=0, le=1000)] = 0.0
     serves: bool = True

@@ -15,6 +15,7 @@ from motorcade.node import NodeSettings
 from motorcade.profiles import load_profile
 from motorcade.runtime.executor import ComputeSettings
 from motorcade_hil.board import Board
+from motorcade_hil.faults import Names
 from motorcade_hil.scenario import Group, Roadside, Scenario, Unit
 
 _PLAIN_GROUP = Group()
@@ -48,10 +49,10 @@ def draw(rng: random.Random, value: float | tuple[float, ...]) -> float:
     return rng.uniform(*bounds(value))
 
 
-def matching(patterns: str | Sequence[str], names: Sequence[str], place: str) -> list[int]:
+def matching(patterns: Names, names: Sequence[str], place: str) -> list[int]:
     """The numbers of the names that are, or match, any of the shell-style patterns."""
     numbers: set[int] = set()
-    for pattern in [patterns] if isinstance(patterns, str) else patterns:
+    for pattern in map(str, [patterns] if isinstance(patterns, str | int) else patterns):
         found = {n for n, name in enumerate(names) if name == pattern or fnmatchcase(name, pattern)}
         if not found:
             some = ", ".join(names[:6]) + (", ..." if len(names) > 6 else "")
