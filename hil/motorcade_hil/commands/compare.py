@@ -64,7 +64,8 @@ def run(args: argparse.Namespace) -> int:
     decisions = args.out / comparison.DECISIONS if args.decisions else None
     result = comparison.compare(runs, args.jobs, decisions, progress)
     print(table.render(result.runs))
-    print(f"\nSeeds {first} to {first + args.seeds - 1}, in virtual time; ± is a 95% interval.")
+    several = f"Seeds {first} to {first + args.seeds - 1}, in virtual time; ± is a 95% interval."
+    print("", several if args.seeds > 1 else f"Seed {first} alone, in virtual time.", sep="\n")
     if args.out:
         comparison.write(args.out, result, sys.argv[1:])
     for failure in result.failures[:10]:

@@ -43,7 +43,7 @@ def plan(
     for scenario in runs.values():
         if scenario.trace.path is not None:
             scenario.trace.path.stat()
-        if not any(group.tasks_per_s for group in scenario.fleet.group):
+        if not (scenario.tasks.recorded or any(one.tasks_per_s for one in scenario.fleet.group)):
             raise InputError(f"{path}: no [[fleet.group]] has tasks_per_s, so nothing is offloaded")
     return runs
 

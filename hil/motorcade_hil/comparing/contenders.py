@@ -1,5 +1,6 @@
 """A `--policy` argument: a policy, and the settings that it runs with."""
 
+import os
 import random
 import re
 from collections.abc import Sequence
@@ -42,9 +43,12 @@ class Contender:
 
     def scenario(self, path: Path, shared: Sequence[str], seed: int) -> Scenario:
         """The scenario for one seed, with `{seed}` filled in wherever an override has it."""
-        base = load_scenario(path, [one.replace(SEED, str(seed)) for one in shared])
         own = [one.replace(SEED, str(seed)) for one in (*shared, *self.overrides)]
-        if self.overrides[0].lower() != f"offload.policy={base.offload.policy}".lower():
+        theirs, ours = (
+            os.path.normpath(load_scenario(path, own[:count]).offload.policy).lower()
+            for count in (len(shared), len(shared) + 1)
+        )
+        if ours != theirs:
             own.insert(len(shared), "offload.options={}")  # they belong to the scenario's policy
         scenario = structs.replace(load_scenario(path, own), seed=seed)
         if scenario.fleet.runtime != "sim":

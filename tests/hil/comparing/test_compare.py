@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from motorcade.commandline import dispatch
@@ -14,6 +15,7 @@ from motorcade_hil.comparing.contenders import Contender
 from motorcade_hil.comparing.measuring import measure
 from motorcade_hil.cpu import ModelledCpu
 from motorcade_hil.fleet import Fleet
+from motorcade_hil.workload import Arrival, Recorded
 
 DRIVE = Path(__file__).resolve().parents[3] / "examples/policy/drive.toml"
 
@@ -41,6 +43,22 @@ def test_the_scenarios_options_go_to_its_own_policy_alone():
     shared = ["offload.policy=ucb1", "offload.options.beta=3"]
     scenarios = (Contender.parse(name).scenario(DRIVE, shared, 1) for name in ("ucb1", "tsapo"))
     assert [scenario.offload.options for scenario in scenarios] == [{"beta": 3}, {}]
+
+
+def test_so_do_those_of_a_policy_in_a_file(monkeypatch):
+    monkeypatch.chdir(DRIVE.parent)
+    shared = ["offload.policy=soonest.py:Soonest", "offload.options.learning_rate=0.5"]
+    scenario = Contender.parse("soonest.py:Soonest").scenario(DRIVE, shared, 1)
+    assert scenario.offload.options == {"learning_rate": 0.5}
+
+
+def test_recorded_tasks_are_a_workload(tmp_path):
+    task = Arrival(5.0, 50_000, None, 4e8, 1.0, 5.0, seed=1)
+    (tmp_path / "tasks.json").write_bytes(msgspec.json.encode(Recorded(1, {"van-1": [task]})))
+    recorded = "fleet.group.0.tasks_per_s=0", f"tasks.recorded={tmp_path}/tasks.json"
+    assert compare("--policy", "local", "--out", tmp_path, "--jobs", 1, "--set", *recorded) == 0
+    rows = json.loads((tmp_path / "comparison.json").read_text())["policies"]
+    assert [row["submitted"]["mean"] for row in rows.values()] == [1, 1]
 
 
 @pytest.mark.parametrize(

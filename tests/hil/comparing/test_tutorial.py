@@ -22,13 +22,14 @@ def test_the_policy_tutorial_runs_as_written(tmp_path):
     for name, text in files:
         assert text == (ROOT / "examples/policy" / name).read_text()
         (tmp_path / name).write_text(text)
-    (command,) = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
+    script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
     path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     done = subprocess.run(
-        ["sh", "-c", command], cwd=tmp_path, env=os.environ | path, capture_output=True, check=False
+        ["sh", "-ec", script], cwd=tmp_path, env=os.environ | path, capture_output=True, check=False
     )
     assert done.returncode == 0, done.stderr
     assert b"regret ms" in done.stdout
+    assert "soonest.py:Soonest" in (tmp_path / "default/versus.html").read_text()
 
     results = tmp_path / "results"
     policies = json.loads((results / "comparison.json").read_text())["policies"]
