@@ -98,3 +98,13 @@ def test_a_bad_config_gets_one_message(tmp_path, override, words):
     assert done.returncode == 2
     (message,) = [line for line in done.stderr.splitlines() if "connection refused" not in line]
     assert words in message
+
+
+def test_a_second_agent_on_one_config_leaves_the_first_its_session(tmp_path):
+    with serving() as broker, Yard(tmp_path, broker.url) as yard:
+        first = yard.start("car")
+        wait_for(lambda: first.client.status().why_silent is None)
+        done = command("motorcade", "run", "--config", tmp_path / "car.toml")
+        (message,) = done.stderr.splitlines()
+        assert "another agent is listening" in message
+        assert first.client.status().shell["broker"]["connections"] == 1

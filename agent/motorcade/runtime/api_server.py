@@ -33,6 +33,7 @@ class ApiServer:
         learn: Callable[[Order], Overview],
     ) -> None:
         self._path = path
+        self._refuse_second_agent()  # now, before it takes the first one's session and devices
         self._submit, self._cancel, self._status = submit, cancel, status
         self._learn = learn
         self._tickets = itertools.count(1)
@@ -64,12 +65,19 @@ class ApiServer:
         for stream in self._streams:
             stream.close()
 
+    def _refuse_second_agent(self) -> None:
+        with socket.socket(socket.AF_UNIX) as probe:
+            try:
+                probe.connect(str(self._path))
+            except OSError:
+                return
+        cause = "another agent is listening there; give each its own `socket`"
+        raise InputError(f"socket {self._path}: {cause}")
+
     def _bind(self) -> socket.socket:
         self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        self._refuse_second_agent()
         if self._path.is_socket():
-            with socket.socket(socket.AF_UNIX) as probe:
-                if probe.connect_ex(str(self._path)) == 0:
-                    raise OSError("another agent is listening there; give each its own `socket`")
             self._path.unlink()
         listener = socket.socket(socket.AF_UNIX)
         try:
