@@ -75,7 +75,7 @@ class Onlooker:
         return Timeline(names, roles, self._reel.frames, list(self._spans.values()))
 
     def _ideal_s(self, client: int, submission: Submission) -> float | None:
-        """The task's time on the fastest board in range, with no queue, no link and mean load."""
+        """The task's time on the fastest board in range, with no queue, no link and least load."""
         offload, x_m, y_m = self._stage.scenario.offload, self._poses.x_m, self._poses.y_m
         usable = self._serving & self._driving
         if offload.range_filter:
@@ -84,6 +84,6 @@ class Onlooker:
         work = submission.service, submission.payload
         boards = (self._stage.stations[one].board for one in np.flatnonzero(usable & self._able))
         return min(
-            (one.cycles(*work) / (one.cpu_hz * (1 - sum(one.own_load) / 2)) for one in boards),
+            (one.cycles(*work) / (one.cpu_hz * (1 - one.own_load[0])) for one in boards),
             default=None,
         )
