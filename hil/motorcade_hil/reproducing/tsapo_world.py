@@ -55,7 +55,7 @@ class World:
         self.now_s = 0.0
 
     def rounds(self, count: int, players: Sequence[Player]) -> Iterator[list[Job]]:
-        """A new server is tried once, uncounted; or a bandit would send it a whole batch."""
+        """A new server is tried once, uncounted, so that no policy pays for its first look."""
         rng, tried = self._rng, 0
         for number in range(1, count + 1):
             if self._churn and number <= JOIN_UNTIL and number % JOIN_EVERY == 0:
