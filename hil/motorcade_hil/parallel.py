@@ -21,7 +21,7 @@ def as_they_end(work: Sequence[Callable[[], T]], jobs: int) -> Iterator[tuple[in
     # Not forks: the trace readers and numpy may already have threads.
     context = multiprocessing.get_context("spawn")
     others, done = set(multiprocessing.active_children()), 0
-    with ProcessPoolExecutor(min(jobs, len(work)), context, _follow_parent) as pool:
+    with ProcessPoolExecutor(min(jobs, len(work)), context, _begin) as pool:
         try:
             places = {pool.submit(piece): place for place, piece in enumerate(work)}
             for future in as_completed(places):
@@ -43,6 +43,13 @@ def in_order(
         results[place] = result
         on_done(len(results))
     return [results[place] for place in range(len(work))]
+
+
+def _begin() -> None:
+    _follow_parent()
+    from motorcade_hil.traces.loading import keep_last
+
+    keep_last()
 
 
 def _follow_parent() -> None:

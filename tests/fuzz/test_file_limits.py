@@ -122,7 +122,7 @@ def cases():
     return {
         "large.toml": (sparse(b"#"), settings.read_table, "larger than"),
         "nested.toml": (b"a=" + b"[" * 99_999, settings.read_table, "TOML"),
-        "large.json": (sparse(b"{"), record, "sound"),
+        "large.json": (sparse(b"{"), record, "over the limit"),
         "nested.json": (b'{"a":' + b"[" * 999_999, record, "sound"),
         "large.dbc": (sparse(b"BO_"), Dbc, "larger than"),
         "large-images": (sparse(b"\0\0\x08\1\xff\0\0\0"), samples.read, "over the limit"),

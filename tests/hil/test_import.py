@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import random
+import resource
 
 import pytest
 from mcap.reader import make_reader
@@ -15,7 +16,9 @@ from motorcade.errors import InputError
 from motorcade.runtime.recording.segments import Segments
 from motorcade.vehicle.readings import Fix, Motion
 from motorcade_hil.feeds import Feed
+from motorcade_hil.importing.day import import_day
 from motorcade_hil.importing.reading import read_boots
+from motorcade_hil.results import directory
 from tests.support.agents import Yard, hears
 from tests.support.brokers import serving
 from tests.support.processes import command, eventually
@@ -146,3 +149,34 @@ def test_a_recording_that_another_tool_has_put_in_chunks_is_read(compression, tm
             writer.add_message(state, second * 10**9, STATE, 0)
         writer.finish()
     assert read_boots([tmp_path])[0].times_s == list(range(9))
+
+
+def test_a_full_disk_does_not_fill_with_empty_files(tmp_path):
+    segments, limits = Segments(tmp_path, 10**6, BOOT), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        for second in range(20):
+            with pytest.raises(OSError, match="too large"):
+                segments.write([("/state", second, STATE)])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    segments.write([("/state", 0, STATE)])
+    segments.close()
+    assert len(list(tmp_path.iterdir())) == len(read_boots([tmp_path])[0].states) == 1
+
+
+def test_a_header_that_lacks_a_setting_is_named(tmp_path):
+    segments = Segments(tmp_path, 10**6, BOOT)
+    segments.write([("/state", 0, STATE)])
+    segments.close()
+    with pytest.raises(InputError, match=r"mcap: .*lacks the setting"):
+        import_day([tmp_path], tmp_path / "day")
+
+
+def test_a_scenario_beside_an_earlier_run_is_not_written_over(tmp_path):
+    directory.prepare(tmp_path)
+    (tmp_path / "scenario.toml").write_text("# mine")
+    with pytest.raises(InputError, match=r"scenario\.toml is not from"):
+        directory.prepare(tmp_path, also=("replay", "scenario.toml"))
+    (tmp_path / "replay").mkdir()
+    directory.prepare(tmp_path, also=("replay", "scenario.toml"))

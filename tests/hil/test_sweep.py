@@ -1,11 +1,13 @@
 import csv
 import socket
 import subprocess
+from functools import partial
 
 import psutil
 import pytest
 
 from motorcade.errors import InputError
+from motorcade_hil import parallel, traces
 from motorcade_hil.fleet import Fleet
 from motorcade_hil.scenario import load_scenario
 from motorcade_hil.sweeping import cluster, grid
@@ -132,3 +134,23 @@ def test_an_unmet_expectation_fails_the_sweep_and_is_in_its_row(scenario, tmp_pa
     assert command("motorcade-hil", "sweep", scenario, *limits).returncode == 1
     rows = csv.DictReader((tmp_path / "sweep.csv").read_text().splitlines())
     assert [row["verdict"] for row in rows] == ["passed", "failed"]
+
+
+def test_a_trace_may_be_a_pattern_and_its_files_are_watched(tmp_path):
+    path = write_scenario(tmp_path, trace={"path": "*.csv"})
+    first = grid.plan(path, {}, [], range(1, 2))[0].key
+    (tmp_path / "more.csv").write_text("id,time,x,y\n")
+    assert grid.plan(path, {}, [], range(1, 2))[0].key != first
+    with pytest.raises(InputError, match="no such file"):
+        grid.plan(path, {}, [f"trace.path={tmp_path}/*.gpx"], range(1, 2))
+
+
+def test_a_worker_reads_a_trace_once_for_all_its_seeds(tmp_path):
+    chosen = load_scenario(write_scenario(tmp_path)).trace
+    work = [
+        partial(traces.load, chosen, 5, 1),
+        chosen.path.unlink,
+        partial(traces.load, chosen, 5, 2),
+    ]
+    first, _, second = parallel.in_order(work, 1)
+    assert first.names == second.names == ["client", "far", "near"]

@@ -6,11 +6,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from motorcade import settings
 from motorcade.errors import InputError
-from motorcade_hil.traces import TraceSettings
-from motorcade_hil.traces.points import DAY_S
-from motorcade_hil.traces.survey import survey
 
 FLAGS = {
     "start": "seconds on the trace's clock, a date and time, a time of day, or busiest",
@@ -38,6 +34,10 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from motorcade import settings
+    from motorcade_hil.traces import TraceSettings
+    from motorcade_hil.traces.survey import survey
+
     table, directory, seed = {"path": args.trace}, Path(), 1
     if args.trace.suffix.lower() == ".toml":
         scenario = {key.lower(): value for key, value in settings.read_table(args.trace).items()}
@@ -68,6 +68,8 @@ def _overrides(args: argparse.Namespace) -> list[str]:
 
 
 def _report(facts: dict[str, Any]) -> str:
+    from motorcade_hil.traces.points import DAY_S
+
     def company(near: dict[str, float]) -> str:
         return (
             f"{near['mean']:g} within {near['range_m']:g} m on average, {near['max']} at most; "

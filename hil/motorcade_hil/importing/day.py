@@ -12,18 +12,25 @@ from motorcade.geo import METRES_PER_DEGREE
 from motorcade_hil import traces
 from motorcade_hil.importing.aligning import align
 from motorcade_hil.importing.reading import Boot, read_boots
-from motorcade_hil.importing.replay import Vehicles, write_replay
+from motorcade_hil.importing.replay import FOLDER, Vehicles, write_replay
 from motorcade_hil.radio.tally import BIN_M, BINS
 from motorcade_hil.results import directory
 from motorcade_hil.results.summary import Results, TaskRecord, conclude
 from motorcade_hil.results.timeline import Role, Span, Timeline, frames_of
 from motorcade_hil.scenario import MAX_DURATION_S, Scenario, load_scenario
 
+NEEDED = {"rate_hz", "give_up_s", "serves", "price_per_mb", "range_filter"}
+
 
 def import_day(places: Sequence[Path], out: Path) -> Results:
     boots = read_boots(places)
     if not boots:
         raise InputError(f"{places[0]}: the recordings are empty")
+    for boot in boots:
+        if lacking := NEEDED - {*boot.header.beacon, *boot.header.offload}:
+            raise InputError(
+                f"{boot.source}: /boot is damaged: it lacks the setting {min(lacking)}"
+            )
     align(boots)
     for boot in boots:
         _find_end(boot, boots)
@@ -38,7 +45,7 @@ def import_day(places: Sequence[Path], out: Path) -> Results:
     for boot in boots:
         vehicles.setdefault(boot.header.name, []).append(boot)
 
-    directory.prepare(out, also=("scenario.toml", "replay"))
+    directory.prepare(out, also=(FOLDER, "scenario.toml"))
     scenario = load_scenario(write_replay(out, vehicles, end_s))
     records = sorted(
         (record for boot in boots for record in _records(boot)), key=lambda one: one.submitted_s

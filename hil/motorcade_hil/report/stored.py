@@ -1,8 +1,8 @@
 """Reads a run directory back."""
 
 import csv
-import io
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -96,15 +96,15 @@ def _summary(path: Path) -> dict[str, Any]:
 
 
 def _rows(path: Path, kind: type[Row]) -> list[Row]:
-    try:
-        lines = csv.DictReader(io.StringIO(path.read_bytes().decode("utf-8-sig"), newline=""))
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text; {MEND}") from None
-    try:
-        columns = kind.__struct_fields__
-        if missing := [name for name in columns if name not in (lines.fieldnames or ())]:
-            raise InputError(f"{path}: line 1: no column {missing[0]!r} between commas; {MEND}")
-        filled = ({name: row[name] for name in columns if row[name]} for row in lines)
-        return [msgspec.convert(row, kind, strict=False) for row in filled if row]
-    except (msgspec.ValidationError, csv.Error) as error:
-        raise InputError(f"{path}: line {lines.line_num}: {error}; {MEND}") from None
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        lines = csv.reader(file)
+        try:
+            names = next(lines, [])
+            if missing := [name for name in kind.__struct_fields__ if name not in names]:
+                raise InputError(f"{path}: line 1: no column {missing[0]!r} between commas; {MEND}")
+            filled = (dict(compress(zip(names, row, strict=False), row)) for row in lines)
+            return [msgspec.convert(row, kind, strict=False) for row in filled if row]
+        except UnicodeDecodeError:
+            raise InputError(f"{path}: not UTF-8 text; {MEND}") from None
+        except (msgspec.ValidationError, csv.Error) as error:
+            raise InputError(f"{path}: line {lines.line_num}: {error}; {MEND}") from None

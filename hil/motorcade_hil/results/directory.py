@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -31,14 +31,19 @@ TASK_COLUMNS = (
 DELIVERY_COLUMNS = ("bin_lo_m", "bin_hi_m", "expected", "received")
 
 
-def prepare(directory: Path, also: Iterable[str] = ()) -> Path:
-    """Make the directory, and give the place for logs. Only an earlier run is written over."""
+def prepare(directory: Path, also: Sequence[str] = ()) -> Path:
+    """Make the directory, and give the place for logs. Only an earlier run is written over.
+
+    `also` is what some runs leave besides; its first name shows that the earlier one did.
+    """
     logs = directory / LOGS
     mark = logs / ".motorcade"
-    if not mark.exists():
-        for name in (*FILES, LOGS, LEDGERS, *also):
-            if (directory / name).exists():
-                raise InputError(f"{directory / name} is not from a run; choose another --out")
+    foreign = [*FILES, LOGS, LEDGERS, *also]
+    if mark.exists():
+        foreign = [name for name in also if not (directory / also[0]).exists()]
+    for name in foreign:
+        if (directory / name).exists():
+            raise InputError(f"{directory / name} is not from a run; choose another --out")
     logs.mkdir(parents=True, exist_ok=True)
     mark.touch()
     for verdict in ("summary.json", "report.html"):  # a run that is killed has none

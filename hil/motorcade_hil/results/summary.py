@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec import structs
 
 from motorcade.jobs import Outcome
 from motorcade_hil.results.timeline import Timeline
-from motorcade_hil.runtimes.runtime import Stage
-from motorcade_hil.scenario import Scenario
+
+if TYPE_CHECKING:
+    from motorcade_hil.runtimes.runtime import Stage
+    from motorcade_hil.scenario import Scenario
 
 FORMAT = 1
 
@@ -54,7 +56,7 @@ class TaskRecord:
 class Results:
     """A finished run. `summary` is what summary.json holds."""
 
-    scenario: Scenario
+    scenario: "Scenario"
     summary: dict[str, Any]
     tasks: list[TaskRecord]
     delivery: list[tuple[int, int, int, int]]
@@ -72,7 +74,7 @@ class Results:
 
 
 def summarise(
-    stage: Stage, records: list[TaskRecord], facts: dict[str, Any], sim_s: float, wall_s: float
+    stage: "Stage", records: list[TaskRecord], facts: dict[str, Any], sim_s: float, wall_s: float
 ) -> Results:
     scenario, tally = stage.scenario, stage.air.tally
     run = {
@@ -102,7 +104,7 @@ def summarise(
 
 
 def conclude(
-    scenario: Scenario,
+    scenario: "Scenario",
     records: list[TaskRecord],
     delivery: list[tuple[int, int, int, int]],
     facts: dict[str, Any],

@@ -1,5 +1,6 @@
 """Turns `--vary` arguments into the scenario of each run."""
 
+import glob
 import hashlib
 import itertools
 import json
@@ -19,6 +20,7 @@ from motorcade.errors import InputError
 from motorcade.offload.policies import make_policy
 from motorcade_hil.comparing.contenders import SEED
 from motorcade_hil.scenario import Scenario, load_scenario
+from motorcade_hil.traces.readers.kinds import files_of
 
 MAX_RUNS = 100_000
 _PIECE = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'|.""", re.DOTALL)  # a quoted text, or a character
@@ -62,7 +64,7 @@ def plan(path: Path, axes: dict[str, list[str]], shared: Sequence[str], seeds: r
     """Every run's scenario, so that a mistake shows before any time is spent."""
     if (count := math.prod(map(len, axes.values())) * len(seeds)) > MAX_RUNS:
         raise InputError(f"--vary and --seeds make {count:,} runs, and the most is {MAX_RUNS:,}")
-    release, stamp = version("motorcade"), cache(_stamp)
+    release, stamp, find = version("motorcade"), cache(_stamp), cache(files_of)
 
     @cache
     def load(*overrides: str) -> Scenario:
@@ -70,7 +72,7 @@ def plan(path: Path, axes: dict[str, list[str]], shared: Sequence[str], seeds: r
         if scenario.fleet.runtime != "sim":
             raise InputError(f"{path}: a sweep runs in virtual time; add --set fleet.runtime=sim")
         if scenario.trace.path is not None:
-            scenario.trace.path.stat()
+            find(scenario.trace.path)
         make_policy(scenario.offload, random.Random(0))
         return scenario
 
@@ -101,7 +103,9 @@ def _paths(value: object) -> Iterator[str]:
 
 
 def _stamp(name: str) -> list[tuple[int, int]]:
-    """Changes when the file does, or any file of the folder."""
+    """Changes when the file does, or any file of the folder or the pattern."""
     path = Path(name)
     files = sorted(path.rglob("*")) if path.is_dir() else [path]
+    if not path.exists():
+        files = sorted(map(Path, glob.iglob(name, recursive=True)))  # noqa: PTH207
     return [(one.stat().st_size, one.stat().st_mtime_ns) for one in files if one.is_file()]

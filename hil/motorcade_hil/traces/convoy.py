@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from motorcade_hil.traces.nearness import others_within
 from motorcade_hil.traces.points import Floats, Indices
 from motorcade_hil.traces.trace import Trace
 
@@ -50,8 +51,6 @@ class _Company:
 
     def promise(self, count: int) -> Floats:
         """A quick guess at how good a group around each vehicle would be."""
-        from scipy.spatial import KDTree
-
         promise = np.zeros(self.present.shape[1])
         for present, place, way, weight in zip(
             self.present, self.place, np.nan_to_num(self.way), self.weight, strict=True
@@ -60,7 +59,7 @@ class _Company:
             where = np.column_stack(
                 [place[present].real, place[present].imag, turn.real, turn.imag]
             )
-            near = KDTree(where).query_ball_point(where, 0.7 * CLOSE_M, return_length=True)
+            near = others_within(where, 0.7 * CLOSE_M) + 1
             promise[present] += np.minimum(near, count) * weight[present] ** 2
         return promise
 

@@ -2,7 +2,10 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 
@@ -31,7 +34,25 @@ class Excerpt:
 
 def load(settings: TraceSettings, duration_s: float | None, seed: int) -> Trace:
     """The vehicles of a run of `duration_s`, or of the whole window. Time 0 is its start."""
+    is_recorded = settings.path is not None and not _is_simulated(settings.path)
+    return _loader(settings, duration_s, 0 if is_recorded else seed)
+
+
+def _load(settings: TraceSettings, duration_s: float | None, seed: int) -> Trace:
     return replay(cut(read(settings, duration_s, seed), settings, duration_s), settings, duration_s)
+
+
+_loader: Callable[[TraceSettings, float | None, int], Trace] = _load
+
+
+def keep_last() -> None:
+    """For a process that makes many runs: reading a week's trace can take longer than a run."""
+    global _loader  # noqa: PLW0603
+    _loader = lru_cache(1)(_load)
+
+
+def _is_simulated(path: Path) -> bool:
+    return path.suffix.lower() == ".sumocfg"
 
 
 def read(settings: TraceSettings, duration_s: float | None, seed: int) -> Points:
@@ -40,7 +61,7 @@ def read(settings: TraceSettings, duration_s: float | None, seed: int) -> Points
         return replace(generate(settings, max(end_s, 0), seed), extent_s=(0.0, end_s))
     if settings.path is None:
         raise InputError('[trace] needs a path, or generate = "highway" or "grid"')
-    if settings.path.suffix.lower() == ".sumocfg":
+    if _is_simulated(settings.path):
         from motorcade_hil.traces.readers.sumo import SumoScenario
 
         scenario = SumoScenario(settings.path)

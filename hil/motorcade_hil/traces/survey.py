@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from motorcade_hil.traces import cleaning, loading, window
+from motorcade_hil.traces.nearness import others_within
 from motorcade_hil.traces.points import Floats, Points
 from motorcade_hil.traces.settings import TraceSettings
 from motorcade_hil.traces.trace import Trace
@@ -71,13 +72,11 @@ def _as_read(points: Points) -> dict[str, Any]:
 
 def _neighbours(trace: Trace, start_s: float, length_s: float, range_m: float) -> dict[str, float]:
     """How many others a vehicle has in range, over moments spread evenly through a window."""
-    from scipy.spatial import KDTree
-
     found = []
     for time_s in np.linspace(start_s, start_s + length_s, MOMENTS).tolist():
         poses = trace.poses(time_s)
         places = np.column_stack([poses.x_m, poses.y_m])[poses.present]
-        found.append(KDTree(places).query_ball_point(places, range_m, return_length=True) - 1)
+        found.append(others_within(places, range_m))
     counts = np.concatenate(found)
     counts = counts if len(counts) else np.zeros(1, int)
     return {

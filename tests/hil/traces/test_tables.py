@@ -212,3 +212,11 @@ def test_a_refusal_names_the_file_and_the_cause(content, cause, write, inspect):
     message = inspect(write(content))
     assert "trace.csv" in message
     assert cause in message
+
+
+def test_a_partitioned_parquet_folder_has_a_vehicle_a_file(write, inspect, tmp_path):
+    folder, rows = tmp_path / "parts", f"FROM '{write(CLEAN)}'"
+    duckdb.execute(f"COPY ({rows}) TO '{folder}' (FORMAT parquet, PARTITION_BY id)")
+    duckdb.execute(f"COPY ({rows} LIMIT 0) TO '{folder / 'empty.parquet'}'")
+    assert_is_the_drive(facts := inspect(folder))
+    assert "empty.parquet" in facts["notes"][-1]

@@ -49,6 +49,7 @@ class Recorder:
         self._encode = msgspec.json.Encoder(enc_hook=str).encode
         self._unwritten: list[tuple[str, int, bytes]] = []
         self._unwritten_bytes = self._dropped = 0
+        self._lost = 0  # by the writing thread, which may not share a count with the loop
         self._last_error: str | None = None
         context = node.context
         context.noting = True
@@ -85,7 +86,7 @@ class Recorder:
             self._add(f"/{effect.subject}", effect.facts)
 
     def status(self) -> dict[str, Any]:
-        return {"dropped": self._dropped, "last_error": self._last_error}
+        return {"dropped": self._dropped + self._lost, "last_error": self._last_error}
 
     async def run(self) -> None:
         writing: asyncio.Future[None] | None = None
@@ -138,11 +139,11 @@ class Recorder:
 
     def _write(self, messages: list[tuple[str, int, bytes]], *, last: bool = False) -> None:
         try:
-            self._dropped += self._segments.write(messages)
+            self._lost += self._segments.write(messages)
             if last:
                 self._segments.close()
         except OSError as error:
-            self._dropped += len(messages)
+            self._lost += len(messages)
             if str(error) != self._last_error:
                 log.warning("recording: %s", error)
             self._last_error = str(error)

@@ -59,8 +59,8 @@ class Segments:
         number = int(older[-1].stem[-8:]) + 1 if older else 1
         used_bytes = self._max_bytes // SEGMENTS
         for path in reversed(older):
-            used_bytes += path.stat().st_size
-            if used_bytes > self._max_bytes:
+            used_bytes += (size_bytes := path.stat().st_size)
+            if used_bytes > self._max_bytes or not size_bytes:  # a full disk leaves one a second
                 path.unlink()
         path = self._directory / f"motorcade-{number:08}.mcap"
         path.touch(0o600, exist_ok=False)  # it says where the vehicle has been

@@ -40,30 +40,35 @@ _REFUSALS = {
 
 def read_path(path: Path, settings: TraceSettings) -> Points:
     """Read a file, all those under a folder, or all that match a pattern."""
-    files = _files(path)
+    files = files_of(path)
     parts: list[Points] = []
-    tables: list[tuple[Layout, dict[Path, str]]] = []
+    tables: list[tuple[Layout, list[Path]]] = []
     skipped: dict[Path, str] = {}
+    parquets = []
     # The largest first, as the best sample of a layout that thousands of files may share.
     for file in sorted(files, key=lambda file: -file.stat().st_size):
         glance = head(file, GLANCE_BYTES)
+        if glance.startswith("PAR1"):
+            parquets.append(file)
+            continue
         for layout, group in tables:
             if layout.fits(glance) and is_gzipped(file) == is_gzipped(layout.path):
-                group[file] = files[file]
+                group.append(file)
                 break
         else:
             found = _recognised(file, files[file], settings)
             if isinstance(found, Points):
                 parts.append(found)
             elif isinstance(found, Layout):
-                tables.append((found, {file: files[file]}))
+                tables.append((found, [file]))
             else:
                 skipped[file] = found
+    tables += _parquet_tables(parquets, skipped)
     for layout, group in tables:
         from motorcade_hil.traces.tables.reading import read_table
 
-        ordered = sorted(group.items(), key=lambda item: natural_order(item[1]))
-        parts.append(read_table(layout, dict(ordered), settings))
+        group.sort(key=lambda file: natural_order(files[file]))
+        parts.append(read_table(layout, {file: files[file] for file in group}, settings))
     if not parts:
         raise InputError("{}: {}".format(*next(iter(skipped.items()), (path, "holds no files"))))
 
@@ -74,7 +79,18 @@ def read_path(path: Path, settings: TraceSettings) -> Points:
     return _in_degrees(points, path, settings.crs) if settings.crs else points
 
 
-def _files(path: Path) -> dict[Path, str]:
+def _parquet_tables(files: list[Path], skipped: dict[Path, str]) -> list[tuple[Layout, list[Path]]]:
+    if not files:
+        return []
+    from motorcade_hil.traces.tables import parquet
+
+    tables = parquet.layouts(files)
+    taken = {file for _, group in tables for file in group}
+    skipped |= {file: "has no rows" for file in files if file not in taken}
+    return tables
+
+
+def files_of(path: Path) -> dict[Path, str]:
     """Each file, and a name for its vehicle: its path from the common folder, less suffixes."""
     if path.is_file():
         found = [path]
@@ -109,10 +125,6 @@ def _under(folder: Path) -> Iterator[str]:
 def _recognised(file: Path, name: str, settings: TraceSettings) -> Points | Layout | str:
     """The file's points, or its layout if it is a table, or else what is wrong with it."""
     text = head(file, HEAD_BYTES)
-    if text.startswith("PAR1"):
-        from motorcade_hil.traces.tables.query import parquet_layout
-
-        return parquet_layout(file)
     for kind, mark in _MARKS.items():
         if re.search(mark, text):
             reader = importlib.import_module(f"{__package__}.{kind}")

@@ -4,10 +4,7 @@ Paths, headings and time formats enter a query, quoted. Nothing else of a file d
 """
 # ruff: noqa: S608
 
-import glob
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,16 +13,14 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from motorcade.errors import InputError
-from motorcade.runtime.unpacking import check_inflation, is_gzipped
+from motorcade.runtime.unpacking import is_gzipped
 from motorcade_hil.traces.points import MAX_POINTS, Floats, Indices
 from motorcade_hil.traces.readers.files import natural_order
 from motorcade_hil.traces.tables import size
-from motorcade_hil.traces.tables.layout import BLANKS, SAMPLE_LINES, Layout, check_width
-from motorcade_hil.traces.tables.spelling import Reading, literal
+from motorcade_hil.traces.tables.database import connected, listed
+from motorcade_hil.traces.tables.layout import BLANKS, Layout
+from motorcade_hil.traces.tables.spelling import Reading
 
-LEAST_ROW_BYTES = 24  # a time and a position, however well Parquet has packed them
-LONGEST_CELL = 200
 NO_VEHICLE = ("", "total", "totals", "grand total", "sum", "summe")  # a spreadsheet's last row
 
 Wanted = dict[str, tuple[list[int], Reading]]  # several columns are read as one, with a space
@@ -40,31 +35,11 @@ class Rows:
     values: dict[str, Floats]
 
 
-def parquet_layout(path: Path) -> Layout:
-    with _database(path) as database:
-        count, unpacked_bytes = database.sql(
-            "SELECT coalesce(sum(row_group_num_rows) FILTER (column_id = 0), 0), "
-            f"coalesce(sum(total_uncompressed_size), 0) FROM parquet_metadata({_listed([path])})"
-        ).fetchall()[0]
-        size.check_rows(path, count)
-        check_inflation(path, max(unpacked_bytes, count * LEAST_ROW_BYTES), path.stat().st_size)
-        sample = database.execute(
-            f"SELECT left(COLUMNS(*)::VARCHAR, {LONGEST_CELL}) "
-            f"FROM read_parquet({_listed([path])}) LIMIT {SAMPLE_LINES}"
-        )
-        names = [column[0] for column in sample.description]
-        rows = [[cell or "" for cell in row] for row in sample.fetchall()]
-    if not rows:
-        raise InputError(f"{path}: has no rows")
-    check_width(path, len(names))
-    return Layout(path, names, rows)
-
-
 def read_rows(
     layout: Layout, files: dict[Path, str], id_column: int | None, wanted: Wanted
 ) -> Rows:
     """`files` gives each the name of its vehicle, for want of an `id_column`."""
-    with _database(layout.path) as database:
+    with connected(layout.path) as database:
         try:
             labels, values = _fetch(database, layout, files, id_column, wanted, strict=True)
         except (duckdb.ConversionException, duckdb.InvalidInputException) as error:
@@ -143,7 +118,7 @@ def _selection(layout: Layout, paths: list[Path], wanted: Wanted, *, strict: boo
 
 def _source(layout: Layout, paths: list[Path], types: dict[int, str], *, strict: bool) -> str:
     """A table with the columns c0, c1, ... and file_index."""
-    files = f"{_listed(paths)}, hive_partitioning = false"
+    files = f"{listed(paths)}, hive_partitioning = false"
     if layout.separator is None:
         cells = ['"' + name.replace('"', '""') + '"' for name in layout.names or ()]
         table = f"read_parquet({files})"
@@ -166,29 +141,3 @@ def _source(layout: Layout, paths: list[Path], types: dict[int, str], *, strict:
         )
     named = ", ".join(f"{cell} AS c{n}" for n, cell in enumerate(cells))
     return f"(SELECT {named}, file_index FROM {table})"
-
-
-def _listed(paths: list[Path]) -> str:
-    for path in paths:
-        if re.search("[\udc80-\udcff]", str(path)):
-            raise InputError(f"{path}: DuckDB opens only paths in UTF-8; rename it")
-    return "[" + ", ".join(literal(glob.escape(str(path))) for path in paths) + "]"
-
-
-@contextmanager
-def _database(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
-    """One in memory that fetches no extension and writes no file."""
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    try:
-        with duckdb.connect(config={**offline, "temp_directory": ""}) as database:
-            database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-            yield database
-    except duckdb.Error as error:
-        text = str(error)
-        if found := re.search(r"^  file = (.*)", text, re.MULTILINE):
-            path = Path(found[1])
-        cause = text.partition("Error: ")[2].split("\n")[0][:300]
-        if line := re.match(r"CSV Error on Line: (\d+)", cause):
-            advice = re.split(r"\n+Possible", text)[0].strip().split("\n")[-1][:200]
-            cause = f"line {line[1]}: {advice}"
-        raise InputError(f"{path}: {cause}") from None
