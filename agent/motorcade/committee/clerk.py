@@ -106,18 +106,24 @@ class Clerk:
         kept = tuple(one.entry for one in self._unsettled.values() if one.since_s <= before_s)
         if kept != self._stored:
             self._stored = kept
-            self._withheld |= _unsigned_keys(kept)
+            self._withheld |= (unsigned := _unsigned_keys(kept))
             data = encode((self.roster.charter.ledger, kept))
             self._store_after_s = self._timers.now_s + len(data) / MAX_WRITE_BYTES_PER_S
-            self._context.store(STORAGE_KEY, data, partial(self._on_stored, kept))
+            self._context.store(STORAGE_KEY, data, partial(self._on_stored, kept, unsigned))
 
-    def _on_stored(self, kept: tuple[Entry, ...], succeeded: bool, _value: bytes | None) -> None:  # noqa: FBT001
+    def _on_stored(
+        self,
+        kept: tuple[Entry, ...],
+        unsigned: set[bytes],
+        succeeded: bool,  # noqa: FBT001
+        _value: bytes | None,
+    ) -> None:
         if kept is not self._stored:  # a later write will answer
             return
         if not succeeded:
             self._stored = None
             return
-        released = self._withheld - _unsigned_keys(kept)
+        released = self._withheld - unsigned
         self._withheld -= released
         for key in released & self._unsettled.keys():
             self._unsettled[key].due_s, self._unsettled[key].filings = -math.inf, 0
