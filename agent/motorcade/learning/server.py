@@ -108,7 +108,10 @@ class Server:
             return
         barren_s = self._timers.now_s - self._fruitful_s
         if barren_s >= BARREN_ROUNDS * self._terms.round_s:
-            self.end("failed", f"no coalition has delivered a usable update for {barren_s:.0f} s")
+            cause = f"no coalition has delivered a usable update for {barren_s:.0f} s"
+            if refused := self.report.refused:
+                cause += f"; {refused} were refused: lower learning_rate, or raise max_update_norm"
+            self.end("failed", cause)
         else:
             self._stage = Round(self._context, self._courier, self.saved, self._merge)
 

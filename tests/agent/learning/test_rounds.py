@@ -267,3 +267,9 @@ def test_a_receipt_is_not_replaced_by_another_payers_for_the_same_task(blobs):
     other.do(other.learner.purse.pay, task, member.id, (), 1, earned.amount_micro + 1)
     room.advance(1)
     assert member.receipts() == [earned]
+
+
+def test_a_task_whose_every_update_goes_too_far_names_the_keys_to_change(blobs):
+    room = Room(blobs, 1)
+    room.start(max_update_norm=1e-6, round_s=1.0)
+    assert "were refused: lower learning_rate, or raise max_update_norm" in room.finish().detail
