@@ -67,7 +67,7 @@ def ledger(world):
     paid = Counter()
     for entry in (entry for data in blocks.values() for entry in decode(Block, data).entries):
         if isinstance(entry, Payment):
-            paid[entry.receipt.task, entry.receipt.server] += 1
+            paid[entry.payer, entry.receipt.task] += 1
         elif isinstance(entry, Transfer):
             paid[entry.payer, entry.reference] += 1
     assert max(paid.values(), default=1) == 1, "money was paid twice for one thing"
