@@ -100,8 +100,8 @@ JOBS = {
     "report": ("tasks", 10, 20_000, report),
     "import 5 vehicles": ("seconds", 2, 200, lambda size, folder: import_day(5, size, folder)),
     "import half a minute": ("vehicles", 5, 20, lambda size, folder: import_day(size, 30, folder)),
-    "compare": ("runs", 2, 20, batch("compare", "--policy", "adaptive")),
-    "sweep": ("runs", 2, 20, batch("sweep", "--vary", "radio.tx_dbm=10,20")),
+    "compare": ("runs", 2, 10, batch("compare", "--policy", "adaptive")),
+    "sweep": ("runs", 2, 10, batch("sweep", "--vary", "radio.tx_dbm=10,20")),
 }
 
 

@@ -1,7 +1,13 @@
+import contextlib
 import csv
+import os
 import socket
+import ssl
 import subprocess
+from collections import Counter
 from functools import partial
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
 
 import psutil
 import pytest
@@ -12,7 +18,7 @@ from motorcade_hil.fleet import Fleet
 from motorcade_hil.scenario import load_scenario
 from motorcade_hil.sweeping import cluster, grid
 from motorcade_hil.sweeping.sweep import Sweep
-from tests.support.processes import BIN, command, wait_for
+from tests.support.processes import BIN, command, free_port, wait_for
 from tests.support.scenarios import write_scenario
 
 GRID = ("--vary", "offload.policy=local,lto-ata", "radio.tx_dbm=-10,20", "--seeds", "3")
@@ -66,17 +72,49 @@ def test_a_killed_sweep_leaves_no_worker_and_resumes_to_the_same_table(scenario,
 
 
 @pytest.mark.system
-def test_a_dask_cluster_gives_the_same_table(scenario, table, tmp_path):
-    from distributed import LocalCluster
+def test_the_pages_dask_cluster_gives_the_same_table_and_needs_its_key(
+    scenario, table, tmp_path, program
+):
+    program("openssl")
+    page = (Path(__file__).parents[2] / "docs/sweeps.md").read_text()
+    recipe = page[page.index("(umask") : page.rindex("motorcade-hil sweep")]
+    ours = f"motorcade-hil sweep {scenario} {' '.join(GRID)} --out out"
+    script = f"{recipe}{ours} --scheduler tls://127.0.0.1:8786 >&2; echo $?"
+    script = f"{script}; read; kill $(jobs -p); wait".replace(":8786", f":{free_port()}")
+    environment = {**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}", "TMPDIR": str(tmp_path)}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(["bash", "-c", script], cwd=tmp_path, env=environment, **pipes) as shell:
+        try:
+            assert shell.stdout.readline() == b"0\n"
+            assert (tmp_path / "out/sweep.csv").read_text() == table
+            members = psutil.Process(shell.pid).children(recursive=True)
+            ports = {
+                c.laddr for one in members for c in one.net_connections() if c.status == "LISTEN"
+            }
+            assert {address.ip for address in ports} == {"127.0.0.1"}
+            # A scheduler, two workers and their nannies; and the HTTP ports of the first three.
+            for key, said in ((None, "refused"), (tmp_path / "dask.pem", "let in")):
+                assert Counter(answer(address, key) for address in ports) == {said: 5, 404: 3}
+        finally:
+            shell.communicate(b"\n")
 
-    quiet = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **quiet) as workers:
-        ours = [psutil.Process(), *psutil.Process().children()]
-        listening = [c for one in ours for c in one.net_connections() if c.status == "LISTEN"]
-        assert {connection.laddr.ip for connection in listening} == {"127.0.0.1"}
-        there, _ = sweep(scenario, tmp_path / "out", "--scheduler", workers.scheduler_address)
-        assert workers.scheduler.n_tasks >= 12
-    assert there == table
+
+def answer(address, key):
+    """An HTTP port's status, or what any other says to TLS with this key."""
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    if key:
+        tls.load_cert_chain(key)
+    with (
+        contextlib.closing(HTTPConnection(*address)) as plain,
+        contextlib.suppress(OSError, HTTPException),
+    ):
+        plain.request("GET", "/health")
+        return plain.getresponse().status
+    with tls.wrap_socket(socket.create_connection(address)) as link, contextlib.suppress(OSError):
+        if link.recv(1):  # Dask greets whoever it lets in
+            return "let in"
+    return "refused"
 
 
 @pytest.mark.system

@@ -26,7 +26,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_scenario_options(parser, "runs/NAME-sweep")
     add_seeds_and_jobs(parser, 1, "1")
     add("--first-seed", type=whole_number(0, 10**9 - 1), metavar="N", help="default: the file's")
-    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, as in tcp://HOST:8786")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, as in tls://HOST:8786")
 
 
 def run(args: argparse.Namespace) -> int:

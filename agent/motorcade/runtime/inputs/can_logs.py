@@ -18,9 +18,10 @@ from motorcade.vehicle.frames import EXTENDED
 MAX_CONTAINER_BYTES = 16 << 20  # of a BLF, whose writers fill them to 128 KiB
 
 _ALIASES = {".txt": ".log", ".candump": ".log"}
+_CSV_COLUMNS = ("timestamp", "arbitration_id", "extended", "remote", "error", "dlc", "data")
 _FORMS = {
     ".log": "as `candump -L` or `candump -ta` writes it",
-    ".csv": "in python-can's columns (timestamp,arbitration_id,extended,remote,error,dlc,data)",
+    ".csv": f"in python-can's columns ({','.join(_CSV_COLUMNS)})",
 }
 _CANDUMP_ID = re.compile(r"\(\d+\.\d+\)\s+\S+\s+([0-9A-Fa-f]{3}|[01][0-9A-Fa-f]{7})#")
 _CANDUMP_SCREEN = re.compile(r"\s*(\([\d.]+\)\s+\S+\s+\w+)\s+\[(\d\d?)\]((?: +[0-9A-F]{2}\b)*)")
@@ -86,7 +87,7 @@ def frames_in(path: Path, wants: Callable[[int], bool] | None) -> Iterator[can.M
     lines = None
     try:
         if issubclass(reader, TextIOMessageReader):
-            tidy = {".log": _candump_lines(wants), ".csv": _csv_line}.get(suffix, str)
+            tidy = {".log": _candump_lines(wants), ".csv": _csv_lines()}.get(suffix, str)
             with opened(path) as file:
                 lines = _Lines(path, io.TextIOWrapper(file, "utf-8-sig", "replace"), tidy)
                 yield from reader(lines)
@@ -128,9 +129,23 @@ def _candump_lines(wants: Callable[[int], bool] | None) -> Callable[[str], str]:
     return tidy
 
 
-def _csv_line(line: str) -> str:
-    """python-can's seven columns, also after a spreadsheet has saved them."""
-    cells = line.translate(_CSV_PLAIN).split(",")
-    if not any(cells[1:]) and not cells[0][:1].isdigit():  # a title or an empty row
-        return ""
-    return line if any(cells[7:]) else ",".join(cells[:7])
+def _csv_lines() -> Callable[[str], str]:
+    """python-can's seven columns, also after a spreadsheet has moved them or added others."""
+    places: list[int] = []
+    width = 0
+
+    def tidy(line: str) -> str:
+        nonlocal places, width
+        cells = line.translate(_CSV_PLAIN).split(",")
+        if not any(cells[1:]) and not cells[0][:1].isdigit():  # a title or an empty row
+            return ""
+        if not places:
+            names = [cell.lower() for cell in cells]
+            places, width = list(range(len(_CSV_COLUMNS))), len(_CSV_COLUMNS)
+            if set(names).issuperset(_CSV_COLUMNS):
+                places, width = [names.index(name) for name in _CSV_COLUMNS], len(names)
+        if any(cells[width:]) or len(cells) <= max(places):
+            return line
+        return ",".join([cells[place] for place in places])
+
+    return tidy

@@ -66,10 +66,10 @@ class Dbc:
             raise InputError(f"{place}: expected [-]MESSAGE.SIGNAL[:UNIT] [if FLAG[=VALUE]]")
         message, signals = self._message(_spelt("message", parts["message"], self._starts, place))
         signal = signals[_spelt("signal", parts["signal"], signals, place)]
-        only_if = _multiplexers(message, signal)
+        only_if = _multiplexers(message, signal, place)
         if parts["flag"]:
             flag = signals[_spelt("signal", parts["flag"], signals, place)]
-            only_if.append((_bits(flag), frozenset([int(parts["value"] or 1)])))
+            only_if.append((_bits(flag, place), frozenset([int(parts["value"] or 1)])))
         factor = _factor(quantity, parts["unit"] or signal.unit or "", place)
         factor *= -1 if parts["minus"] else 1
         by_group = self._is_j1939 and message.is_extended_frame
@@ -79,7 +79,7 @@ class Dbc:
             j1939.group_of(message.frame_id)
             if by_group
             else Match(message.frame_id, WHOLE_ID, message.is_extended_frame),
-            _bits(signal),
+            _bits(signal, place),
             signal.scale * factor,
             signal.offset * factor,
             "float" if signal.is_float else "unsigned" if plain else "signed",
@@ -130,17 +130,29 @@ def _spelt(what: str, typed: str, known: Iterable[str], place: str) -> str:
     return typed if typed in alike else alike[0]
 
 
-def _bits(signal: DbcSignal) -> Bits:
+def _bits(signal: DbcSignal, place: str) -> Bits:
+    if signal.start < 0 or signal.length not in ((32, 64) if signal.is_float else range(1, 65)):
+        raise InputError(
+            f"{place}: {signal.name} has {signal.length} bits from bit {signal.start}; "
+            "a whole number has 1 to 64, and a float 32 or 64"
+        )
     order: Any = signal.byte_order.removesuffix("_endian")
     return Bits(signal.start, signal.length, order)
 
 
-def _multiplexers(message: Message, signal: DbcSignal) -> list[tuple[Bits, frozenset[int]]]:
+def _multiplexers(
+    message: Message, signal: DbcSignal, place: str
+) -> list[tuple[Bits, frozenset[int]]]:
     conditions: list[tuple[Bits, frozenset[int]]] = []
     while signal.multiplexer_signal and len(conditions) < len(message.signals):
         values = frozenset(signal.multiplexer_ids or ())
-        signal = message.get_signal_by_name(signal.multiplexer_signal)
-        conditions.append((_bits(signal), values))
+        try:
+            signal = message.get_signal_by_name(signal.multiplexer_signal)
+        except KeyError:
+            raise InputError(
+                f"{place}: its multiplexer {signal.multiplexer_signal} is not defined"
+            ) from None
+        conditions.append((_bits(signal, place), values))
     return conditions
 
 

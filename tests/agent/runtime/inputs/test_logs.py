@@ -52,6 +52,11 @@ def test_filters_keep_the_time_since_the_logs_start(tmp_path):
         ("screen.txt", "# a drive\n (100.500000)  can0  7E8   [4]  03 41 0D 24   '.A.$'\n"),
         ("fd.log", " (100.500000)  can0       7E8  [04]  03 41 0D 24\n"),
         (
+            "moved.csv",
+            "Data,note,timestamp,arbitration_id,extended,remote,error,dlc\n"
+            "A0ENJA==,idle,100.5,0x7e8,0,0,0,4\n",
+        ),
+        (
             "saved.csv",
             "A drive;;\n\ntimestamp;arbitration_id;extended;remote;error;dlc;data;\n"
             '"100.5";0x7e8;0;0;0;4;A0ENJA==;\n;;;;;;;\n',
