@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,8 @@ def dispatch(program: str, package: str, commands: Mapping[str, str], argv: Sequ
 
     A command is a module of `package` with `arguments(parser)` and `run(args) -> int | None`.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a table's ± on an ASCII terminal
     parser = argparse.ArgumentParser(prog=program)
     if argv[:1] == ["--version"]:
         from importlib.metadata import version
