@@ -5,30 +5,26 @@ import math
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import islice
 
 from motorcade.committee import entries
-from motorcade.committee.books import decode
 from motorcade.committee.postbox import Postbox
 from motorcade.committee.roster import LedgerError, Roster
+from motorcade.committee.unfiled import PAGE_ENTRIES, PAGES, Unfiled, is_unsigned
 from motorcade.context import Context
 from motorcade.timers import Timer
 from motorcade.wire.committee import MAX_REPORTS, Filing, Report, Standing
-from motorcade.wire.committee_ledger import Entry, Evidence, Payment, Transfer, encode
+from motorcade.wire.committee_ledger import Entry, Evidence, Payment, Transfer
 
-STORAGE_KEY = "unfiled/1"
 GATHER_S = 0.5
 AGAIN_S = 1.5  # by then it is usually in a block
 BACKLOG_S = 0.1
 FRESH_S = 5.0  # how long a member's word on the era holds
 KEEP_AFTER_S = 5.0  # an entry that has waited this long is worth a write to the disk
-MAX_WRITE_BYTES_PER_S = 10_000  # each write holds every debt, so a long list is written seldom
-MAX_UNSETTLED = 4096
+MAX_UNSETTLED = PAGES * PAGE_ENTRIES
 MAX_FILED = 64  # entries in one filing
 
 Settled = Callable[[str | None], None]  # told why an entry was refused, or None once it is final
-_UNSIGNED = bytes(64)
 
 
 @dataclass(slots=True)
@@ -55,13 +51,8 @@ class Clerk:
         self._balance_micro: int | None = None
         self._timer: Timer | None = None
         self._due_s, self._called_s = math.inf, -math.inf
-        self._stored: tuple[Entry, ...] | None = ()  # None after a write has failed
-        self._store_after_s = -math.inf
-        # The disk may hold these unsigned. After a reboot each would be signed again, perhaps in
-        # a later era, so its first signature must not leave until that is stored too.
-        self._withheld: set[bytes] = set()
+        self._disk = Unfiled(context, roster.charter.ledger, self._on_found, self._on_released)
         postbox.on(Standing, self._on_standing)
-        context.load(STORAGE_KEY, self._on_loaded)
 
     def __len__(self) -> int:
         return len(self._unsettled)
@@ -101,42 +92,26 @@ class Clerk:
             self.call_within(0.0)
 
     def store(self, waited_s: float = 0.0) -> None:
-        """Keep what has waited so long, so that a reboot does not cancel a debt."""
+        """Keep on the disk what has waited so long."""
         before_s = self._timers.now_s - waited_s
-        kept = tuple(one.entry for one in self._unsettled.values() if one.since_s <= before_s)
-        if kept != self._stored:
-            self._stored = kept
-            self._withheld |= (unsigned := _unsigned_keys(kept))
-            data = encode((self.roster.charter.ledger, kept))
-            self._store_after_s = self._timers.now_s + len(data) / MAX_WRITE_BYTES_PER_S
-            self._context.store(STORAGE_KEY, data, partial(self._on_stored, kept, unsigned))
+        waited = ((key, one) for key, one in self._unsettled.items() if one.since_s <= before_s)
+        self._disk.store({key: one.entry for key, one in waited})
 
-    def _on_stored(
-        self,
-        kept: tuple[Entry, ...],
-        unsigned: set[bytes],
-        succeeded: bool,  # noqa: FBT001
-        _value: bytes | None,
-    ) -> None:
-        if kept is not self._stored:  # a later write will answer
-            return
-        if not succeeded:
-            self._stored = None
-            return
-        released = self._withheld - unsigned
-        self._withheld -= released
+    def _on_found(self, entry: Entry) -> None:
+        self.file(entry)
+        self._unsettled[entries.key_of(entry)].since_s = -math.inf
+
+    def _on_released(self, released: set[bytes]) -> None:
         for key in released & self._unsettled.keys():
             self._unsettled[key].due_s, self._unsettled[key].filings = -math.inf, 0
             self.call_within(0.0)
 
     def _call(self) -> None:
         self._due_s, self._called_s = math.inf, self._timers.now_s
-        due = self._due()
-        free = tuple(entry for entry in due if entries.key_of(entry) not in self._withheld)
+        free = tuple(due for due in self._due() if not self._disk.withholds(entries.key_of(due)))
         filing = Filing(self.roster.charter.number, free, tuple(self._reports))
         self._reports.clear()
-        if len(free) < len(due) or self._timers.now_s >= self._store_after_s:
-            self.store(KEEP_AFTER_S)
+        self.store(KEEP_AFTER_S)
         for member in self.roster.ids:
             self._postbox.post(member, filing)
         if self._unsettled:
@@ -152,7 +127,7 @@ class Clerk:
             # Once to hand it over, once to hear the verdict, and after that ever less often.
             one.due_s = now_s + 0.99 * AGAIN_S * 2 ** min(max(one.filings - 1, 0), 3)
             one.filings += 1
-            if isinstance(one.entry, Payment | Transfer) and one.entry.signature == _UNSIGNED:
+            if is_unsigned(one.entry):
                 one.entry = entries.signed(one.entry, era, self.roster, self._context.identity.key)
         return tuple(one.entry for one in due)
 
@@ -192,25 +167,6 @@ class Clerk:
         self._context.counters[f"committee.{outcome}"] += 1
         for listener in settled.listeners:
             listener(refusal)
-
-    def _on_loaded(self, _succeeded: bool, value: bytes | None) -> None:  # noqa: FBT001
-        if value is None:
-            return
-        try:
-            ledger, stored = decode(tuple[bytes, tuple[Entry, ...]], value)
-        except LedgerError:
-            self._context.set_aside(STORAGE_KEY, value)
-            return
-        self._stored = stored
-        self._withheld |= _unsigned_keys(stored)
-        for entry in stored if ledger == self.roster.charter.ledger else ():
-            self.file(entry)
-            self._unsettled[entries.key_of(entry)].since_s = -math.inf
-
-
-def _unsigned_keys(kept: tuple[Entry, ...]) -> set[bytes]:
-    payments = (entry for entry in kept if isinstance(entry, Payment | Transfer))
-    return {entries.key_of(entry) for entry in payments if entry.signature == _UNSIGNED}
 
 
 def _amount_micro(entry: Entry) -> int:

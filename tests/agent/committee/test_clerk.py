@@ -1,6 +1,7 @@
 import random
 
-from motorcade.committee.clerk import KEEP_AFTER_S, MAX_WRITE_BYTES_PER_S, Clerk
+from motorcade.committee.clerk import KEEP_AFTER_S, Clerk
+from motorcade.committee.unfiled import PAGE_ENTRIES
 from motorcade.context import Context
 from motorcade.effects import Store
 from motorcade.wire.committee import Standing
@@ -14,7 +15,7 @@ class Desk:
     def __init__(self, disk=None):
         rng, self.roster = random.Random(0), roster_of()
         self.context = Context(MEMBERS[0], 0.0, rng, rng.randbytes)
-        self.filed, self.disk, self.written_bytes = [], disk, 0
+        self.filed, self.disk, self.written_bytes = [], dict(disk or {}), 0
         self.clerk = Clerk(self.context, self.roster, self)
 
     def on(self, _kind, handler):
@@ -35,9 +36,10 @@ class Desk:
             while context.effects:
                 request = context.effects.pop(0)
                 if isinstance(request, Store) and disk_works:
-                    self.disk = request.value
+                    self.disk[request.key] = request.value
                     self.written_bytes += len(request.value)
-                context.on_storage(request.request, self.disk, succeeded=disk_works)
+                value = self.disk.get(request.key) if disk_works else None
+                context.on_storage(request.request, value, succeeded=disk_works)
 
 
 def test_a_payment_stored_unsigned_is_not_filed_until_its_signature_is_stored():
@@ -56,9 +58,23 @@ def test_a_long_time_out_of_reach_spares_the_disk_and_all_is_filed_afterwards():
     for number in range(1000):
         desk.owe(b"%d" % number)
         desk.run(0.5)
-    assert desk.written_bytes < 500 * MAX_WRITE_BYTES_PER_S + len(desk.disk)
+    desk.run(KEEP_AFTER_S + 2)
+    assert desk.written_bytes < PAGE_ENTRIES * sum(map(len, desk.disk.values()))
     after_a_power_cut = Desk(desk.disk)
     after_a_power_cut.run(0.1)
-    assert len(after_a_power_cut.clerk) > 950
+    assert len(after_a_power_cut.clerk) == 1000
     desk.run(60, committee_answers=True)
     assert len(set(desk.filed)) == 1000
+
+
+def test_debts_that_could_not_be_read_at_boot_are_not_written_over():
+    before = Desk()
+    before.owe(b"old")
+    before.run(KEEP_AFTER_S + 2)
+    desk = Desk(before.disk)
+    desk.run(0.1, disk_works=False)
+    desk.owe(b"new")
+    desk.run(KEEP_AFTER_S + 4)
+    after = Desk(desk.disk)
+    after.run(0.1)
+    assert len(after.clerk) == 2
