@@ -24,7 +24,7 @@ _ORDER = re.compile(
 ROUNDING_S = 0.01  # speeds are printed to two decimals, so a node arrives a hair early or late
 LARGEST = 1e15
 
-Order = tuple[float, str, list[float]]  # when, what (X, Y or setdest), and its numbers
+Order = tuple[float, str, tuple[float, ...]]  # when, what (X, Y or setdest), and its numbers
 
 
 def read(path: Path, _name: str, _settings: TraceSettings) -> Points:
@@ -41,7 +41,7 @@ def read(path: Path, _name: str, _settings: TraceSettings) -> Points:
                     raise InputError(
                         f"{path}: line {number}: expected `set X_ METRES` or `setdest X Y SPEED`"
                     ) from None
-    routes = {node: dict(_route(orders[node])) for node in sorted(orders, key=natural_order)}
+    routes = {node: dict(_route(orders.pop(node))) for node in sorted(orders, key=natural_order)}
     end_s = max((max(route) for route in routes.values()), default=0.0)
     found = Collector()
     for node, route in routes.items():
@@ -60,13 +60,13 @@ def _order(match: re.Match[str]) -> Order:
         or not abs(time_s) + sum(map(abs, values)) < LARGEST
     ):
         raise ValueError
-    return time_s, what, values
+    return time_s, what, tuple(values)  # which, unlike a list, the collector need not track
 
 
 def _route(orders: list[Order]) -> Iterator[tuple[float, complex]]:
     """Times and places, with x real and y imaginary. Of two at one time, the later holds."""
     now_s, here, goal, speed_mps = 0.0, 0j, 0j, 0.0
-    for time_s, what, values in [*sorted(orders, key=lambda order: order[0]), (math.inf, "", [])]:
+    for time_s, what, values in [*sorted(orders, key=lambda order: order[0]), (math.inf, "", ())]:
         if speed_mps > 0 and goal != here:
             needed_s = max(abs(goal - here) / speed_mps, INSTANT_S)
             if now_s + needed_s < time_s - ROUNDING_S:

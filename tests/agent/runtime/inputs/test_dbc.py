@@ -145,9 +145,11 @@ def test_real_dbcs_that_cantools_refuses_still_serve(shared, name, entry):
     [
         ("8|32@1-", "8|16@1-", "ANGLE has 16 bits"),
         ("M : 0|8@1+", "M : -1|8@1+", "PAGE has 8 bits from bit -1"),
-        ("SIG_VALTYPE_", "SG_MUL_VAL_ 17 ANGLE GONE 1-1;\nSIG_VALTYPE_", "multiplexer GONE"),
+        ("SG_ PAGE M :", "SG_ OTHER :", "multiplexer PAGE"),
     ],
 )
 def test_a_signal_that_cannot_be_read_is_refused_at_start(decoder, sound, unsound, words):
     with pytest.raises(InputError, match=words):
-        decoder(DBC.replace(sound, unsound), steering="PAGES.ANGLE")
+        decoder(
+            DBC.replace(sound, unsound) + "SG_MUL_VAL_ 17 ANGLE PAGE 1-1;", steering="PAGES.ANGLE"
+        )
