@@ -26,6 +26,7 @@ _FORMS = {
 _CANDUMP_ID = re.compile(r"\(\d+\.\d+\)\s+\S+\s+([0-9A-Fa-f]{3}|[01][0-9A-Fa-f]{7})#")
 _CANDUMP_SCREEN = re.compile(r"\s*(\([\d.]+\)\s+\S+\s+\w+)\s+\[(\d\d?)\]((?: +[0-9A-F]{2}\b)*)")
 _EMPTY_OBJECT = re.compile(rb"LOBJ....\0\0\0\0", re.DOTALL)
+_FINE_EPOCH = re.compile(r"\d{12}")  # as seconds, that is after the year 5000
 _CSV_PLAIN = str.maketrans(";\t", ",,", '" \n')
 
 
@@ -87,7 +88,7 @@ def frames_in(path: Path, wants: Callable[[int], bool] | None) -> Iterator[can.M
     lines = None
     try:
         if issubclass(reader, TextIOMessageReader):
-            tidy = {".log": _candump_lines(wants), ".csv": _csv_lines()}.get(suffix, str)
+            tidy = {".log": _candump_lines(wants), ".csv": _csv_lines(path)}.get(suffix, str)
             with opened(path) as file:
                 lines = _Lines(path, io.TextIOWrapper(file, "utf-8-sig", "replace"), tidy)
                 yield from reader(lines)
@@ -129,7 +130,7 @@ def _candump_lines(wants: Callable[[int], bool] | None) -> Callable[[str], str]:
     return tidy
 
 
-def _csv_lines() -> Callable[[str], str]:
+def _csv_lines(path: Path) -> Callable[[str], str]:
     """python-can's seven columns, also after a spreadsheet has moved them or added others."""
     places: list[int] = []
     width = 0
@@ -146,6 +147,8 @@ def _csv_lines() -> Callable[[str], str]:
                 places, width = [names.index(name) for name in _CSV_COLUMNS], len(names)
         if any(cells[width:]) or len(cells) <= max(places):
             return line
+        if _FINE_EPOCH.match(stamp := cells[places[0]]):
+            raise InputError(f"{path}: the timestamp {stamp} is not in seconds; convert the column")
         return ",".join([cells[place] for place in places])
 
     return tidy
