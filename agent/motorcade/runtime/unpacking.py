@@ -40,7 +40,13 @@ class _Inflated(io.RawIOBase):
 
 def whole_lines(file: io.BufferedReader) -> Iterator[bytes]:
     """Blocks that end where a line does, unless that line is too long."""
-    return iter(lambda: file.read(MAX_LINE_BYTES) + file.readline(MAX_LINE_BYTES), b"")
+    rest = b""
+    while read := file.read(MAX_LINE_BYTES):
+        block = rest + read
+        end = max(block.rfind(b"\n"), block.rfind(b"\r")) + 1 or len(block)
+        yield block[:end]
+        rest = block[end:]
+    yield rest
 
 
 def is_gzipped(path: Path) -> bool:

@@ -9,6 +9,7 @@ import pytest
 
 from motorcade.errors import InputError
 from motorcade.vehicle.nmea import checksum
+from tests.support.inputs import epoch
 from tests.support.processes import command
 
 
@@ -176,3 +177,39 @@ def test_numbers_at_the_ends_of_their_range_are_survived(write, inspect):
     assert facts["dropped"]["out_of_range"] == 2
     step = '$node_(0) set X_ 0\n$ns_ at 1 "$node_(0) setdest 1e-320 0 1e9"'
     assert inspect(write(step, "a.tcl"))["vehicles"] == 1
+
+
+def gpx(times, inside=""):
+    point = '<trkpt lat="45.000{}" lon="13"><time>{}</time>{}</trkpt>'
+    points = "".join(point.format(number, time, inside) for number, time in enumerate(times))
+    return f'<gpx version="1.1"><trk>{points}</trk></gpx>'
+
+
+def test_gpx_times_may_lack_padding_or_an_offsets_minutes(write, trace_of):
+    times = "2024-3-14T8:00:0Z", "2024-03-14T09:00:01.5+01", "2024-03-14T08:00:03Z"
+    trace = trace_of(write(gpx(times), "car.gpx"))
+    assert (trace.spans(0), trace.dropped) == ([(0, 3)], {})
+
+
+def test_a_speed_that_gpx_1_1_does_not_define_is_not_believed(write, trace_of):
+    times = [f"2024-03-14T08:00:0{second}Z" for second in range(4)]
+    trace = trace_of(write(gpx(times, "<speed>40</speed>"), "car.gpx"))
+    assert trace.poses(1).speed_mps[0] == pytest.approx(11.1, abs=0.1)
+
+
+def test_fcd_is_read_in_the_encoding_that_it_declares(write, trace_of):
+    text = fcd((0, 0, 0), (1, 9, 0)).replace('id="a"', 'id="B\xe4r"')
+    declared = '<?xml version="1.0" encoding="ISO-8859-1"?>' + text
+    assert list(trace_of(write(declared.encode("latin-1"))).names) == ["B\xe4r"]
+
+
+def test_files_of_one_layout_may_differ_in_their_unit_of_time(write, inspect):
+    for name, per_s in (("a", 1), ("b", 1000)):
+        rows = (f"{name},{(1_710_403_200 + n) * per_s},{9 * n},0\n" for n in range(20))
+        folder = write("id,time,x,y\n" + "".join(rows), f"day/{name}.csv").parent
+    assert inspect(folder)["span_s"] == 19
+
+
+def test_a_long_nmea_log_may_end_its_lines_with_carriage_returns_alone(write, inspect):
+    log = b"".join(map(epoch, range(3000)))
+    assert inspect(write(log.replace(b"\r\n", b"\r"), "car.nmea"))["points"] == 3000

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+import re
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -15,6 +16,8 @@ from motorcade_hil.traces.readers import markup
 from motorcade_hil.traces.settings import TraceSettings
 
 LONGEST_VALUE = 100
+_ONE_DIGIT = re.compile(r"(?<![\d.])\d(?!\d)")
+_HOURS_OFFSET = re.compile(r"(?<=:\d\d)(\.\d+)?[+-]\d\d$")
 
 
 class _Tracks:
@@ -26,6 +29,7 @@ class _Tracks:
         self._depth = 0  # below a track point, which is at 1; its extensions are not ours to read
         self._point: dict[str, str] = {}
         self._text = ""
+        self._fields = {"time"}
 
     def start(self, tag: str, values: dict[str, str]) -> None:
         self._text = ""
@@ -35,6 +39,8 @@ class _Tracks:
             self._depth, self._point = 1, values
         elif name == "trk":
             self._track += 1
+        elif name == "gpx" and values.get("version") != "1.1":  # which has no unit for these
+            self._fields |= {"speed", "course"}
 
     def text(self, text: str) -> None:
         if len(self._text) < LONGEST_VALUE:
@@ -42,8 +48,8 @@ class _Tracks:
 
     def end(self, tag: str) -> None:
         point = self._point
-        if self._depth == 2:
-            point[tag.rpartition(":")[2]] = self._text
+        if self._depth == 2 and (name := tag.rpartition(":")[2]) in self._fields:
+            point[name] = self._text
         elif self._depth == 1 and point.get("time"):
             self.found.add(
                 str(self._track),
@@ -57,7 +63,7 @@ class _Tracks:
 
 
 def read(path: Path, name: str, _settings: TraceSettings) -> Points:
-    tracks, parser = _Tracks(), expat.ParserCreate()
+    tracks, parser = _Tracks(), expat.ParserCreate("iso-8859-1")  # any byte: we read only digits
     parser.StartElementHandler, parser.EndElementHandler = tracks.start, tracks.end
     parser.CharacterDataHandler, parser.buffer_text = tracks.text, True
     markup.parse(path, parser)
@@ -71,7 +77,8 @@ def read(path: Path, name: str, _settings: TraceSettings) -> Points:
 
 def _seconds(text: str) -> float:
     try:
-        time = msgspec.convert(text, dt.datetime)
+        padded = _HOURS_OFFSET.sub(r"\g<0>:00", _ONE_DIGIT.sub(r"0\g<0>", text))
+        time = msgspec.convert(padded, dt.datetime)
     except msgspec.ValidationError:
         return math.nan
     return (time if time.tzinfo else time.replace(tzinfo=dt.timezone.utc)).timestamp()

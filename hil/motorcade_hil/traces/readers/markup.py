@@ -1,6 +1,5 @@
 """Streams an XML file through expat, and names the line of a fault."""
 
-import io
 import math
 from pathlib import Path
 from xml.parsers import expat
@@ -15,13 +14,13 @@ def parse(path: Path, parser: expat.XMLParserType) -> None:
     """Handlers may raise KeyError for a missing attribute, and ValueError for a bad value."""
     try:
         with opened(path, ahead_bytes=math.inf) as file:
-            text, fed_bytes = io.TextIOWrapper(file, "utf-8-sig", "replace"), 0
-            while block := text.read(BLOCK_BYTES):
+            fed_bytes = 0
+            while block := file.read(BLOCK_BYTES):
                 parser.Parse(block)
                 fed_bytes += len(block)
                 if fed_bytes - parser.CurrentByteIndex > MAX_TAG_BYTES:
                     raise ValueError(f"a tag of over {MAX_TAG_BYTES >> 20} MiB")  # noqa: TRY301
-            parser.Parse("", True)
+            parser.Parse(b"", True)
     except expat.ExpatError as error:
         raise InputError(f"{path}: not well-formed XML, perhaps cut off: {error}") from None
     except KeyError as error:

@@ -17,6 +17,7 @@ METRES = {"m": 1.0, "km": 1000.0, "ft": 0.3048}
 METRES_PER_SECOND = {"m/s": 1.0, "km/h": 1 / 3.6, "mph": 0.44704, "kn": 0.51444, "ft/s": 0.3048}
 SPREADSHEET_DAYS_TO_1970 = 25_569
 YEAR_1980_S = 3.15e8  # a smaller number counts from the start of a recording
+_FINER_FROM = {"ms": 1e11, "us": 1e14, "ns": 1e17}  # since 1970
 
 
 def numeric_times_s(
@@ -34,7 +35,12 @@ def numeric_times_s(
         # No vehicle reports 200 times a second, so steps that small are fractions of a day.
         in_days = len(sample) > 1 and np.median(np.diff(sample)) < 0.005
         unit = "day" if in_days and SPREADSHEET_DAYS_TO_1970 < typical < 80_000 else "s"
-        for finer, least in (("ms", 1e11), ("us", 1e14), ("ns", 1e17)):
+        if typical > YEAR_1980_S and np.nanmax(times) > 100 * np.nanmin(times):  # files may differ
+            notes.append("each time is in s, ms, us or ns, by its size; see trace.time_unit")
+            finest_first = [times > least for least in reversed(_FINER_FROM.values())]
+            units_s = [SECONDS[finer] for finer in reversed(_FINER_FROM)]
+            return times * np.select(finest_first, units_s, 1.0), True
+        for finer, least in _FINER_FROM.items():
             unit = finer if typical > least else unit
         notes.append(f"times are in {unit}, judged by their size; trace.time_unit overrides that")
     if unit == "day" and typical > SPREADSHEET_DAYS_TO_1970:
