@@ -46,8 +46,7 @@ class Unfiled:
         self._context, self._ledger = context, ledger
         self._on_found, self._on_released = on_found, on_released
         self._pages: list[_Page] = []
-        for number in range(PAGES):
-            self._load(f"{STORAGE_KEY}/{number}" if number else STORAGE_KEY)
+        self._load(STORAGE_KEY)
 
     def withholds(self, key: bytes) -> bool:
         """Whether the disk may hold this payment unsigned.
@@ -96,6 +95,9 @@ class Unfiled:
         if not succeeded:
             self._context.timers.after(RETRY_S, self._load, name)
             return
+        if name == STORAGE_KEY:  # only now, since on a locked disk each read waits for seconds
+            for number in range(1, PAGES):
+                self._load(f"{STORAGE_KEY}/{number}")
         page = _Page(name, [], ())
         self._pages.append(page)
         if value is None:
