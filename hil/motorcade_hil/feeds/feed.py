@@ -40,7 +40,9 @@ class Feed:
         """As sockets in a folder, or on a host's TCP ports. A sensor with a wire takes that."""
 
         def at(target: str) -> str | Path:
-            return messages.socket_in(place, target) if isinstance(place, Path) else place
+            return (
+                messages.socket_in(place.absolute(), target) if isinstance(place, Path) else place
+            )
 
         gnss = Port() if wires.serial is None else SerialWire(wires.serial, wires.baud)
         if isinstance(gnss, Port):
