@@ -125,12 +125,19 @@ class Soak:
             with contextlib.suppress(AssertionError):
                 await eventually(lambda s=over_s: min(map(self.served_s.__getitem__, CLIENTS)) > s)
                 self.offloading_back_s.append(time.monotonic() - over_s)
-            await asyncio.sleep(max(next_s - time.monotonic(), 2))
-            for name in SURVIVORS:
-                agent = psutil.Process(self.agents[name].pid)
-                self.samples[name].append(
-                    (agent.memory_info().rss / 2**20, agent.num_fds(), agent.num_threads())
-                )
+            await self.watch(max(next_s, time.monotonic() + 2))
+
+    async def watch(self, until_s):
+        """Memory is a mean, since one reading swings by 4% with the tasks of the last second."""
+        agents = {name: psutil.Process(self.agents[name].pid) for name in SURVIVORS}
+        resident_mib = defaultdict(list)
+        while time.monotonic() < until_s:
+            await asyncio.sleep(0.1)
+            for name, agent in agents.items():
+                resident_mib[name].append(agent.memory_info().rss / 2**20)
+        for name, agent in agents.items():
+            sample = statistics.mean(resident_mib[name]), agent.num_fds(), agent.num_threads()
+            self.samples[name].append(sample)
 
     async def run(self, duration_s):
         end_s = time.monotonic() + duration_s
