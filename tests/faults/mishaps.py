@@ -60,7 +60,8 @@ def _meddle(victim, kind):
             elif frame.kind == frames.BEACON and world.rng.random() < 0.5:
                 victim.hear(structs.replace(frame, counter=frame.counter + 10_000))
             else:
-                victim.hear(structs.replace(frame, sender=world.rng.randbytes(8)))
+                for _ in range(4 if frame.kind == frames.BEACON else 1):  # enough to fill a table
+                    victim.hear(structs.replace(frame, sender=world.rng.randbytes(8)))
 
 
 def garbled(rng, data):

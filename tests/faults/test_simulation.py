@@ -57,6 +57,7 @@ def test_a_hundred_storms_break_nothing():
     happened = set().union(*tallies)
     assert {f"fault.{kind}" for kind in mishaps.KINDS} - happened == set()
     assert {"tasks.served", "committee.rounds", "payments", "learning.done"} <= happened
+    assert sum(bool(tally["dropped.strangers"]) for tally in tallies) >= 5
 
 
 def test_a_seed_replays_exactly():
