@@ -80,7 +80,7 @@ def test_a_last_line_cut_by_a_power_loss_is_let_go(tmp_path):
     [
         ("a.log", CANDUMP.encode() + b"hello\n", "line 4: not a frame"),
         ("a.blf", b"hello" * 40, "not readable as .blf"),
-        ("a.log.gz", gzip.compress(CANDUMP.encode())[:-12], "cut-off gzip"),
+        ("a.log.gz", gzip.compress(CANDUMP.encode(), mtime=0)[:-12], "cut-off gzip"),
         ("a.csv", b"timestamp\n1700000000123,0x7e8,0,0,0,0,\n", "not in seconds"),
         ("a.xyz", b"", "must end in its format"),
     ],
