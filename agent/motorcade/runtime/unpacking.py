@@ -49,6 +49,15 @@ def whole_lines(file: io.BufferedReader) -> Iterator[bytes]:
     yield rest
 
 
+def numbered_lines(path: Path, file: io.BufferedReader) -> Iterator[tuple[int, str]]:
+    """Text, a line at a time, counted from 1. A line that is too long is refused."""
+    text = io.TextIOWrapper(file, "utf-8-sig", "replace")
+    for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES + 1), ""), 1):
+        if len(line) > MAX_LINE_BYTES:
+            raise InputError(f"{path}: line {number}: over {MAX_LINE_BYTES >> 10} KiB long")
+        yield number, line
+
+
 def is_gzipped(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(2) == GZIP_MARK

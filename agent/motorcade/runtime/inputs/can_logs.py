@@ -12,7 +12,7 @@ from can.io.generic import BinaryIOMessageReader, TextIOMessageReader
 
 from motorcade.errors import InputError
 from motorcade.runtime.inputs.supervision import cause_of
-from motorcade.runtime.unpacking import MAX_LINE_BYTES, check_inflation, opened
+from motorcade.runtime.unpacking import check_inflation, numbered_lines, opened
 from motorcade.vehicle.frames import EXTENDED
 
 MAX_CONTAINER_BYTES = 16 << 20  # of a BLF, whose writers fill them to 128 KiB
@@ -33,11 +33,10 @@ _CSV_PLAIN = str.maketrans(";\t", ",,", '" \n')
 class _Lines(io.TextIOBase):
     """A text file that knows which line its reader has reached. `tidy` may blank a line out."""
 
-    def __init__(self, path: Path, file: IO[str], tidy: Callable[[str], str]) -> None:
-        self._path = path
+    def __init__(self, lines: Iterator[tuple[int, str]], tidy: Callable[[str], str]) -> None:
         self.number = 0
         self.line = ""
-        self._lines = self._numbered(file, tidy)
+        self._lines = self._tidied(lines, tidy)
 
     def __iter__(self) -> Iterator[str]:  # type: ignore[override]
         return self._lines
@@ -45,12 +44,10 @@ class _Lines(io.TextIOBase):
     def __next__(self) -> str:  # type: ignore[override]
         return next(self._lines)
 
-    def _numbered(self, file: IO[str], tidy: Callable[[str], str]) -> Iterator[str]:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), ""), 1):
-            if len(line) > MAX_LINE_BYTES:
-                raise InputError(
-                    f"{self._path}: line {number}: over {MAX_LINE_BYTES >> 10} KiB long"
-                )
+    def _tidied(
+        self, lines: Iterator[tuple[int, str]], tidy: Callable[[str], str]
+    ) -> Iterator[str]:
+        for number, line in lines:
             if tidied := tidy(line):
                 self.number, self.line = number, line
                 yield tidied
@@ -90,7 +87,7 @@ def frames_in(path: Path, wants: Callable[[int], bool] | None) -> Iterator[can.M
         if issubclass(reader, TextIOMessageReader):
             tidy = {".log": _candump_lines(wants), ".csv": _csv_lines(path)}.get(suffix, str)
             with opened(path) as file:
-                lines = _Lines(path, io.TextIOWrapper(file, "utf-8-sig", "replace"), tidy)
+                lines = _Lines(numbered_lines(path, file), tidy)
                 yield from reader(lines)
         elif issubclass(reader, BinaryIOMessageReader):
             with opened(path) as file:

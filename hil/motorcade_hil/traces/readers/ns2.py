@@ -4,7 +4,6 @@ A node drives to each destination at the given speed and waits there, unless a n
 first. It is on the road from time 0 until the last node arrives, as it is in ns-2 and ns-3.
 """
 
-import io
 import math
 import re
 from collections import defaultdict
@@ -13,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from motorcade.errors import InputError
-from motorcade.runtime.unpacking import MAX_LINE_BYTES, opened
+from motorcade.runtime.unpacking import numbered_lines, opened
 from motorcade_hil.traces.points import INSTANT_S, Collector, Points
 from motorcade_hil.traces.readers.files import natural_order
 from motorcade_hil.traces.settings import TraceSettings
@@ -30,10 +29,7 @@ Order = tuple[float, str, tuple[float, ...]]  # when, what (X, Y or setdest), an
 def read(path: Path, _name: str, _settings: TraceSettings) -> Points:
     orders: dict[str, list[Order]] = defaultdict(list)
     with opened(path, ahead_bytes=math.inf) as file:
-        text = io.TextIOWrapper(file, "utf-8-sig", "replace")
-        for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES + 1), ""), 1):
-            if len(line) > MAX_LINE_BYTES:
-                raise InputError(f"{path}: line {number}: over {MAX_LINE_BYTES >> 10} KiB long")
+        for number, line in numbered_lines(path, file):
             if match := _ORDER.match(line):
                 try:
                     orders[match[2]].append(_order(match))
