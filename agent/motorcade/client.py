@@ -17,6 +17,7 @@ from motorcade.jobs import Outcome, Submission
 from motorcade.runtime.stream import Stream
 from motorcade.status import Status
 from motorcade.streaming import newest_results
+from motorcade.wire.beacon import offered
 from motorcade.wire.learning_task import Order, Overview
 from motorcade.wire.tasks import MAX_TASK_BYTES
 
@@ -171,8 +172,6 @@ class Client:
     async def _lanes(self, service: str, asked: int | None) -> int:
         if asked is not None:
             return _checked(asked)
-        from motorcade.offload.candidates import offered
-
         status = await self.status()
         workers = status.capacity.workers + sum(
             near.workers

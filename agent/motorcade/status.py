@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from motorcade.jobs import Capacity
+from motorcade.wire.beacon import offered
 
 
 class Neighbour(Struct, frozen=True):
@@ -73,7 +74,7 @@ class Status(Struct, frozen=True):
         known = set(self.capacity.services)
         for near in self.neighbours:
             known.update(near.services)
-            if any(service in (one, one.partition("@")[0]) for one in near.services):
+            if offered(service, near.services):
                 but = f", but is no candidate: {near.objection}" if near.objection else ""
                 return f"{near.name or near.id[:8]} has it{but}"
         if not self.neighbours:

@@ -12,7 +12,7 @@ from motorcade.offload.policy import Candidate
 from motorcade.offload.settings import OffloadSettings
 from motorcade.vehicle.state import Pose, VehicleState
 from motorcade.wire import beacon as wire
-from motorcade.wire.beacon import Beacon
+from motorcade.wire.beacon import Beacon, offered
 
 SHORTLIST = 20  # the nearest that are met and ranked
 MOVING_MPS = 1.0  # a slower vehicle is going nowhere, so its heading rules nobody out
@@ -20,13 +20,6 @@ FRESH_S = 0.15  # a checked beacon this young is not worth another signature che
 CHECKS_PER_S = 100
 CURIOSITY_PER_S = 0.2  # strangers met although they claim little: one may have an accelerator
 MAX_LOAD = 0.99
-
-
-def offered(wanted: str, services: tuple[str, ...]) -> str | None:
-    """The `name@version` among `services` that answers to `name` or to `name@version`."""
-    if wanted in services:
-        return wanted
-    return next((service for service in services if service.partition("@")[0] == wanted), None)
 
 
 def offset_m(pose: Pose, beacon: Beacon) -> tuple[float, float] | None:

@@ -12,7 +12,7 @@ from motorcade.context import Context
 from motorcade.effects import Note
 from motorcade.link.sending import ASSUMED_RATE_BPS, ASSUMED_ROUND_TRIP_S
 from motorcade.offload.attempt import Attempt, Ending
-from motorcade.offload.candidates import MAX_LOAD, Finder, offered
+from motorcade.offload.candidates import MAX_LOAD, Finder
 from motorcade.offload.compute import Compute
 from motorcade.offload.guard import Guard
 from motorcade.offload.pending import Pending
@@ -20,6 +20,7 @@ from motorcade.offload.policy import Candidate, Choice, Observation, Situation, 
 from motorcade.offload.settings import OffloadSettings
 from motorcade.offload.work import UNKNOWN_CYCLES, WorkEstimates
 from motorcade.status import Decision, Option
+from motorcade.wire.beacon import offered
 
 INTEREST_S = 30.0  # for so long after a task, servers of its service are met ahead of need
 

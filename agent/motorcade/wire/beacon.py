@@ -62,3 +62,10 @@ def decode(body: bytes) -> Beacon | None:
         return _decode(body)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
+
+
+def offered(wanted: str, services: tuple[str, ...]) -> str | None:
+    """The `name@version` among `services` that answers to `name` or to `name@version`."""
+    if wanted in services:
+        return wanted
+    return next((service for service in services if service.partition("@")[0] == wanted), None)
